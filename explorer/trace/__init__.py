@@ -1,0 +1,6 @@
+"""The trace: one declared schema, a recorder that fills it, and its CSV form."""
+
+from explorer.trace.frames import Trace
+from explorer.trace.recorder import NULL, Recorder
+
+__all__ = ["NULL", "Recorder", "Trace"]

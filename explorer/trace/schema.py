@@ -1,0 +1,184 @@
+"""The frames of a trace and their columns. docs/trace.md says what each one means.
+
+The first column of a frame that starts with `ROW` is the row's own number. Text is categorical and
+empty where unknown; an optional integer is `<NA>` where unknown.
+
+Something with a life exists at step k when `first_step <= k < last_step`. No `first_step` means
+that it is older than the trace, and no `last_step` that it outlives it.
+"""
+
+from typing import Literal
+
+ColumnType = Literal["row", "int", "optional", "time", "flag", "text"]
+
+ROW: ColumnType = "row"
+INT: ColumnType = "int"
+OPTIONAL: ColumnType = "optional"
+TIME: ColumnType = "time"  # `x_ns` is not recorded: it is the time of the log row `x_step`
+FLAG: ColumnType = "flag"
+TEXT: ColumnType = "text"
+
+DTYPES: dict[ColumnType, str] = {
+    ROW: "int64",
+    INT: "int64",
+    OPTIONAL: "Int64",
+    TIME: "Int64",
+    FLAG: "bool",
+    TEXT: "category",
+}
+
+
+def _moments(*names: str) -> dict[str, ColumnType]:
+    return {f"{name}_step": OPTIONAL for name in names} | {f"{name}_ns": TIME for name in names}
+
+
+_LIFE = _moments("first", "last")
+
+SCHEMA: dict[str, dict[str, ColumnType]] = {
+    "log": {
+        "step": ROW,
+        "time_ns": OPTIONAL,
+        "device": OPTIONAL,
+        "thread": TEXT,  # empty on a row that a stream wrote
+        "stream": OPTIONAL,
+        "kind": TEXT,
+        "subject": TEXT,
+        "ref": OPTIONAL,  # the id in the frame that this kind of row is about
+        "size_bytes": OPTIONAL,
+        "detail": TEXT,
+        "cause": OPTIONAL,
+        "after": OPTIONAL,  # a row of another thread or stream that this one synchronised with
+    },
+    "allocations": {
+        "id": ROW,
+        "device": INT,
+        "layer": TEXT,  # device, pool, driver_cache; or reservation, mapping: addresses only
+        "allocator": TEXT,  # who handed it out
+        "backs": TEXT,  # the allocator that carves it up; empty if it is used as it is
+        "parent": OPTIONAL,
+        "address": OPTIONAL,
+        "requested_bytes": OPTIONAL,
+        "size_bytes": INT,
+        "owner": TEXT,
+        "purpose": TEXT,
+        "stream": OPTIONAL,
+        **_LIFE,
+    },
+    "streams": {
+        "id": ROW,
+        "device": INT,
+        "owner": TEXT,
+        "purpose": TEXT,
+        "flags": TEXT,
+        "priority": OPTIONAL,
+        **_LIFE,
+    },
+    "events": {"id": ROW, "device": INT, "kind": TEXT, "name": TEXT, "owner": TEXT, **_LIFE},
+    "event_ids": {"id": ROW, "device": INT, "event": INT, "owner": TEXT, **_LIFE},
+    "neighbours": {
+        "id": ROW,
+        "device": INT,
+        "owner": TEXT,
+        "size_bytes": INT,
+        "streams": INT,
+        "events": INT,
+        **_LIFE,
+    },
+    "tasks": {
+        "id": ROW,
+        "device": INT,
+        "stream": OPTIONAL,
+        "kind": TEXT,
+        "name": TEXT,
+        "owner": TEXT,
+        "event": OPTIONAL,
+        "status": TEXT,  # pending, done, failed, dropped
+        **_moments("submit", "start", "end"),
+    },
+    "accesses": {"task": INT, "allocation": INT, "mode": TEXT},
+    "waits": {
+        "id": ROW,
+        "device": OPTIONAL,
+        "thread": TEXT,  # who waits: a thread, or else
+        "stream": OPTIONAL,  # a stream
+        "reason": TEXT,  # the kind of thing awaited
+        "awaited": TEXT,
+        "ref": OPTIONAL,  # its id
+        "source": TEXT,
+        **_LIFE,
+    },
+    "decisions": {
+        "step": INT,
+        "device": INT,
+        "model": TEXT,  # the one asking to load
+        "resource": TEXT,  # memory (amounts are bytes), stream or event (amounts are counts)
+        "role": TEXT,  # need or have: terms that add up to the two sides; evicted or skipped
+        "term": TEXT,
+        "amount": OPTIONAL,
+        "reason": TEXT,
+    },
+    "devices": {
+        "id": INT,
+        "profile": TEXT,
+        "total_bytes": OPTIONAL,
+        "streams": OPTIONAL,
+        "events": OPTIONAL,
+        "assumed": TEXT,
+    },
+    "counters": {
+        "step": INT,
+        "device": INT,
+        "component": TEXT,
+        "measure": TEXT,
+        "size_bytes": INT,
+    },
+    "definitions": {
+        "id": ROW,
+        "name": TEXT,
+        "device": INT,
+        "graph_id": OPTIONAL,
+        "feature_bytes": OPTIONAL,
+        "weight_bytes": OPTIONAL,
+        "streams": OPTIONAL,
+        "events": OPTIONAL,
+        "dynamic": FLAG,
+        "hccl": FLAG,
+        "step": OPTIONAL,
+    },
+    "models": {
+        "id": ROW,
+        "name": TEXT,
+        "device": INT,
+        "graph_id": OPTIONAL,
+        "model_id": OPTIONAL,
+        "feature_bytes": OPTIONAL,
+        "weight_bytes": OPTIONAL,
+        "end_reason": TEXT,  # memory, stream or event (evicted); unloaded; failed
+        "evicted_for": TEXT,
+        **_moments("load", "ready", "end"),
+    },
+    "requests": {
+        "id": ROW,
+        "model": TEXT,
+        "device": INT,
+        "mode": TEXT,  # sync, async, stream
+        "status": TEXT,  # pending, done, failed, dropped
+        "code": OPTIONAL,
+        **_moments("queued", "taken", "dispatched", "started", "finished"),
+    },
+    "errors": {
+        "step": INT,
+        "device": OPTIONAL,
+        "operation": TEXT,
+        "subject": TEXT,
+        "code": OPTIONAL,
+        "status": TEXT,
+        "reason": TEXT,
+        "message": TEXT,
+        "size_bytes": OPTIONAL,
+        "allocator": TEXT,
+        "stream": OPTIONAL,
+        "handled": FLAG,  # a layer above retried or reported it as its own: not a failure itself
+    },
+    "findings": {"kind": TEXT, "step": INT, "parties": TEXT, "message": TEXT},
+}

@@ -1,0 +1,138 @@
+"""Sizes in integer bytes and times in integer nanoseconds, to and from what people write."""
+
+import re
+from decimal import Decimal
+from numbers import Integral, Real
+
+from explorer.errors import InputError, LimitError
+
+KiB, MiB, GiB, TiB = 2**10, 2**20, 2**30, 2**40
+MICROSECOND, MILLISECOND, SECOND = 10**3, 10**6, 10**9
+
+MAX_SIZE = 1024 * TiB
+MAX_DURATION = 365 * 24 * 3600 * SECOND
+
+Size = int | str
+Duration = int | str
+
+_SIZE_UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgtp", start=1)
+    for suffix, base in (("b", 1000), ("ib", 1024), ("i", 1024))
+}
+_TIME_UNITS = {
+    name: nanoseconds
+    for nanoseconds, names in (
+        (1, "ns"),
+        (MICROSECOND, "us μs"),  # casefold turns the micro sign into this Greek letter
+        (MILLISECOND, "ms"),
+        (SECOND, "s sec second seconds"),
+        (60 * SECOND, "min minute minutes"),
+        (3600 * SECOND, "h hour hours"),
+    )
+    for name in names.split()
+}
+# One comma could be a decimal mark, so only two or more count as thousands separators.
+_QUANTITY = re.compile(
+    r"\+?(\d{1,3}(?:,\d{3}){2,}|(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,3})?)\s*([^\W\d_]*)"
+)
+
+
+def parse_size(value: object) -> int:
+    """Bytes from a whole number or from text such as "14 GiB" (2^30 each) or "14 GB" (10^9)."""
+    if type(value) is int and 0 <= value <= MAX_SIZE:
+        return value
+    number, unit = _split(value, "size", "4 GiB")
+    if unit in ("k", "m", "g", "t"):
+        prefix = unit.upper()
+        raise InputError(
+            f"size {value!r} is ambiguous: write {prefix}iB for powers of 1024 "
+            f"or {prefix}B for powers of 1000"
+        )
+    if unit not in _SIZE_UNITS:
+        raise InputError(
+            f"size {value!r} has an unknown unit; use B, KiB, MiB, GiB, TiB, kB, MB, GB or TB"
+        )
+    if _SIZE_UNITS[unit] == 1 and number != number.to_integral_value():
+        raise InputError(f"size {value!r} is not a whole number of bytes; add a unit such as GiB")
+    if number * _SIZE_UNITS[unit] > MAX_SIZE:
+        raise LimitError(f"size {value!r} is above the limit of {format_size(MAX_SIZE)}")
+    return int(number * _SIZE_UNITS[unit])
+
+
+def parse_duration(value: object) -> int:
+    """Nanoseconds from a whole number of them or from text such as "40 ms"."""
+    if type(value) is int and 0 <= value <= MAX_DURATION:
+        return value
+    number, unit = _split(value, "duration", "40 ms")
+    if not unit and (isinstance(value, Integral) or number == 0):
+        unit = "ns"
+    if unit not in _TIME_UNITS:
+        raise InputError(f"duration {value!r} needs one of the units ns, us, ms, s, min or h")
+    if number * _TIME_UNITS[unit] > MAX_DURATION:
+        raise LimitError(f"duration {value!r} is above the limit of one year")
+    return round(number * _TIME_UNITS[unit])
+
+
+def parse_bandwidth(value: object) -> int:
+    """Bytes per second from a whole number or from text such as "32 GB/s"."""
+    if isinstance(value, str):
+        value = re.sub(r"\s*/\s*s\s*$", "", value, flags=re.IGNORECASE)
+    rate = parse_size(value)
+    if rate == 0:
+        raise InputError("a bandwidth must be above zero")
+    return rate
+
+
+def parse_count(value: object, most: int = 2**31) -> int:
+    """A whole number from 0 to `most`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
+        raise InputError(f"{value!r} is not a whole number of 0 or more")
+    if int(value) > most:
+        raise LimitError(f"{value} is above the limit of {most:,}")
+    return int(value)
+
+
+def parse_flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{value!r} is neither true nor false")
+    return value
+
+
+def _split(value: object, what: str, example: str) -> tuple[Decimal, str]:
+    readable = isinstance(value, str | Real) and not isinstance(value, bool)
+    text = str(value).strip().casefold() if readable else ""
+    if match := _QUANTITY.fullmatch(text):
+        return Decimal(match[1].replace(",", "")), match[2]
+    if text.startswith("-"):
+        raise InputError(f"{what} {value!r} is negative")
+    if "," in text:
+        raise InputError(
+            f"{what} {value!r} is ambiguous: use a point for decimals and no thousands separator"
+        )
+    raise InputError(f"{value!r} is not a {what}; write it like {example!r}")
+
+
+def format_size(size: float) -> str:
+    """A size for people, in powers of 1024: "13.7 GiB"."""
+    for unit, name in ((1024 * TiB, "PiB"), (TiB, "TiB"), (GiB, "GiB"), (MiB, "MiB"), (KiB, "KiB")):
+        if abs(size) >= unit:
+            return f"{size / unit:.1f} {name}"
+    return f"{size:.0f} B"
+
+
+def format_duration(nanoseconds: float) -> str:
+    """A duration for people: "41.2 ms"."""
+    for unit, name in ((SECOND, "s"), (MILLISECOND, "ms"), (MICROSECOND, "µs")):
+        if abs(nanoseconds) >= unit:
+            return f"{nanoseconds / unit:.{2 if unit == SECOND else 1}f} {name}"
+    return f"{nanoseconds:.0f} ns"
+
+
+def format_count(count: int, noun: str) -> str:
+    """A count with its noun: "1 stream", "1,984 streams"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
