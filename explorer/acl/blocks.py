@@ -1,0 +1,102 @@
+"""Blocks of memory at every layer, and the ledger through which allocators record them."""
+
+from dataclasses import dataclass
+
+from explorer.engine import Engine
+from explorer.trace import NULL
+
+# The log kinds that begin and end a block's life, by layer.
+_KINDS = {
+    "device": ("malloc", "free"),
+    "pool": ("pool_alloc", "pool_free"),
+    "driver_cache": ("driver_keep", "driver_release"),
+    "reservation": ("reserve", "unreserve"),
+    "mapping": ("map", "unmap"),
+}
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """A range of device memory. `id` is its row of the allocations frame."""
+
+    id: int
+    device: int
+    layer: str
+    address: int | None  # a physical handle has none
+    size: int
+    requested: int
+    owner: str
+    purpose: str
+    stream: int | None = None
+    live: bool = True
+
+
+@dataclass(eq=False, slots=True)
+class HostBuffer:
+    """Pinned host memory. `block` is the device memory behind it, on chips that share theirs."""
+
+    size: int
+    block: Block | None = None
+    live: bool = True
+
+
+class Ledger:
+    """Puts the life of a block into the log and the allocations frame."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._table = engine.recorder["allocations"]
+
+    def open(
+        self,
+        device: int,
+        layer: str,
+        allocator: str,
+        *,
+        address: int | None,
+        size: int,
+        requested: int,
+        owner: str,
+        purpose: str,
+        parent: Block | None = None,
+        stream: int | None = None,
+        backs: str = "",
+    ) -> Block:
+        """Record a new block. `backs` names the allocator that will carve it up, if one will."""
+        step = self._engine.log(
+            _KINDS[layer][0],
+            owner,
+            device=device,
+            stream=NULL if stream is None else stream,
+            ref=self._table.rows,
+            size=size,
+            detail=purpose,
+        )
+        row = self._table.add(
+            device=device,
+            layer=layer,
+            allocator=allocator,
+            backs=backs,
+            parent=None if parent is None else parent.id,
+            address=address,
+            requested_bytes=requested,
+            size_bytes=size,
+            owner=owner,
+            purpose=purpose,
+            stream=stream,
+            first_step=step,
+        )
+        return Block(row, device, layer, address, size, requested, owner, purpose, stream)
+
+    def close(self, block: Block) -> None:
+        block.live = False
+        step = self._engine.log(
+            _KINDS[block.layer][1],
+            block.owner,
+            device=block.device,
+            stream=NULL if block.stream is None else block.stream,
+            ref=block.id,
+            size=block.size,
+            detail=block.purpose,
+        )
+        self._table.update(block.id, last_step=step)

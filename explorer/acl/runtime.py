@@ -1,0 +1,327 @@
+"""The runtime calls that act on the calling thread's current device."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from explorer.acl import copies
+from explorer.acl.blocks import Block, HostBuffer
+from explorer.acl.costs import Costs, transfer_time
+from explorer.acl.device import Context, Device, Neighbour
+from explorer.acl.events import Event
+from explorer.acl.external import AllocatorTable
+from explorer.acl.faults import Faults
+from explorer.acl.memory import DeviceMemory
+from explorer.acl.profiles import DeviceProfile
+from explorer.acl.status import AclStatus
+from explorer.acl.streams import Stream
+from explorer.acl.virtual import VirtualMemory
+from explorer.engine import Engine
+from explorer.errors import AclError, unknown_name
+from explorer.trace import NULL
+from explorer.units import Size, parse_count, parse_size
+
+
+class MemoryInfo(NamedTuple):
+    free: int
+    total: int
+
+
+class Runtime:
+    """`sim.acl`: one process's view of its devices. Failed calls raise AclError."""
+
+    def __init__(self, engine: Engine, profiles: Sequence[DeviceProfile], costs: Costs) -> None:
+        self.engine = engine
+        self.costs = costs
+        self._faults = Faults()
+        self.devices = [
+            Device(id, profile, engine, costs, self._faults) for id, profile in enumerate(profiles)
+        ]
+        self._memories = [DeviceMemory(device) for device in self.devices]
+        self.virtual = VirtualMemory(self._memories, lambda op: self._memories[self._on(op).id])
+        self.allocators = AllocatorTable(engine)
+
+    # Devices and contexts
+
+    def set_device(self, device: int) -> None:
+        """Bind the thread to a device and count a reference. The first creates its context."""
+        self.engine.spend(self.costs.set_device)
+        target = self._device(device, "set_device")
+        with self.engine.because(self.engine.log("set_device", device=device)):
+            self._retain(target)
+        self.engine.current.device = device
+
+    def reset_device(self, device: int, *, force: bool = False) -> None:
+        """Drop a reference. The last, or `force`, destroys the context and its streams."""
+        self.engine.spend(self.costs.set_device)
+        target = self._device(device, "reset_device")
+        if target.context is None:
+            message = f"device {device} has no context"
+            raise target.fail(AclStatus.CONTEXT_RELEASE_ERROR, "reset_device", message)
+        with self.engine.because(self.engine.log("reset_device", device=device)):
+            self._release(target, force=force)
+
+    def retain(self, device: int) -> None:
+        """Count a reference for a library, without binding the thread."""
+        self._retain(self._device(device, "set_device"))
+
+    @contextmanager
+    def on_device(self, device: int) -> Iterator[None]:
+        """A set/reset pair around the block, after which the thread is back on its own device."""
+        target, thread = self._device(device, "set_device"), self.engine.current
+        context = self._retain(target)
+        previous, thread.device = thread.device, device
+        try:
+            yield
+        finally:
+            thread.device = previous
+            if target.context is context and not self.engine.closed:
+                self._release(target, force=False)
+
+    def synchronize_device(self) -> None:
+        """Wait for every stream of the current context."""
+        self.engine.spend(self.costs.synchronize_device)
+        device = self._on("synchronize_device")
+        device.fail_if_injected("synchronize", "")
+        failures = []
+        for stream in list(self._context(device).streams.values()):
+            try:
+                stream.drain("synchronize_device")
+            except AclError as error:
+                failures.append(error)
+        for later in failures[1:]:
+            self.engine.recover(later)
+        if failures:
+            raise failures[0]
+
+    @property
+    def default_stream(self) -> Stream:
+        device = self._on("default_stream")
+        if stream := self._context(device).default_stream:
+            return stream
+        raise device.fail(AclStatus.INVALID_HANDLE, "default_stream", "context_streams is 0")
+
+    @property
+    def overflow_buffer(self) -> Block | None:
+        """The context's 512 bytes for float overflow flags; None if they did not fit."""
+        return self._context(self._on("overflow_buffer")).overflow
+
+    # Memory
+
+    def malloc(
+        self,
+        size: Size,
+        *,
+        owner: str = "program",
+        purpose: str = "buffer",
+        policy: str = "huge_first",
+        padding: bool = True,
+        backs: str = "",
+    ) -> Block:
+        """aclrtMalloc, or without `padding` aclrtMallocAlign32. It never synchronises.
+
+        `backs` names the allocator that will carve the block up, so that it counts as reserved
+        but not as allocated.
+        """
+        requested = parse_size(size)
+        self.engine.spend(self.costs.malloc)
+        memory = self._memories[self._on("malloc").id]
+        return memory.malloc(requested, policy, padding, owner, purpose, backs)
+
+    def free(self, block: Block, *, synchronize: bool = False) -> None:
+        """aclrtFree, which succeeds even if queued tasks still use the block."""
+        if synchronize:
+            self.synchronize_device()
+        self.engine.spend(self.costs.free)
+        if block is None:
+            raise self.engine.fail(AclError(AclStatus.INVALID_PARAM, "free", "the block is null"))
+        self._memories[block.device].free(block)
+
+    def memory_info(self, kind: str = "hbm") -> MemoryInfo:
+        """aclrtGetMemInfo. A DDR chip answers for "hbm" too; an HBM chip has no "ddr"."""
+        if kind not in ("hbm", "ddr"):
+            raise unknown_name("memory kind", kind, ("hbm", "ddr"))
+        self.engine.spend(self.costs.query)
+        device = self._on("memory_info")
+        if kind == "ddr" and device.profile.hbm:
+            return MemoryInfo(0, 0)
+        return MemoryInfo(device.free_bytes, device.profile.memory)
+
+    def memset(self, block: Block, count: Size | None = None) -> None:
+        """aclrtMemset. It blocks the thread for its own duration and waits for no stream."""
+        device = self._on("memset")
+        size = copies.checked_count(device, "memset", count, block)
+        duration = transfer_time(size, device.profile.memory_bandwidth)
+        self._transfer(device, "memset", block, size, block.purpose, duration)
+
+    def memcpy(
+        self, destination: copies.Buffer, source: copies.Buffer, count: Size | None = None
+    ) -> None:
+        """aclrtMemcpy, blocking like `memset`. None stands for pageable host memory."""
+        device = self._on("memcpy")
+        size = copies.checked_count(device, "memcpy", count, destination, source)
+        blocks = (*copies.device_blocks(destination), *copies.device_blocks(source), None)
+        duration = copies.copy_time(device, destination, source, size)
+        direction = copies.direction(destination, source)
+        self._transfer(device, "memcpy", blocks[0], size, direction, duration)
+
+    def malloc_host(self, size: Size, *, owner: str = "program") -> HostBuffer:
+        """aclrtMallocHost: pinned memory, which asynchronous copies need."""
+        buffer = HostBuffer(parse_size(size))
+        device = self._on("malloc_host")
+        if buffer.size == 0:
+            raise device.fail(AclStatus.INVALID_PARAM, "malloc_host", "the size is 0")
+        if device.profile.shares_host_memory:
+            buffer.block = self.malloc(size, owner=owner, purpose="host buffer", padding=False)
+        else:
+            self.engine.spend(self.costs.malloc)
+        return buffer
+
+    def free_host(self, buffer: HostBuffer) -> None:
+        if not buffer.live:
+            raise self.engine.fail(AclError(AclStatus.MEMORY_FREE, "free_host", "already freed"))
+        buffer.live = False
+        if buffer.block:
+            self.free(buffer.block)
+        else:
+            self.engine.spend(self.costs.free)
+
+    # Streams and events
+
+    def create_stream(
+        self,
+        owner: str = "program",
+        *,
+        purpose: str = "",
+        flags: Iterable[str] = (),
+        priority: int = 0,
+    ) -> Stream:
+        self.engine.spend(self.costs.create_stream)
+        device = self._on("create_stream")
+        device.fail_if_injected("create_stream", owner)
+        return Stream(device, self._context(device), owner, purpose, flags, priority)
+
+    def create_event(
+        self,
+        name: str = "",
+        *,
+        kind: str = "default",
+        flags: Iterable[str] = ("sync",),
+        owner: str = "program",
+    ) -> Event:
+        """`kind` picks the constructor: "default", "flag" (WithFlag) or "ex" (ExWithFlag)."""
+        self.engine.spend(self.costs.create_event)
+        return Event(self._on("create_event"), kind, flags, name, owner)
+
+    def available_streams(self) -> int:
+        self.engine.spend(self.costs.query)
+        device = self._on("available_streams")
+        reported = device.profile.reported_streams
+        return device.free_streams if reported is None else reported
+
+    def available_events(self) -> int:
+        self.engine.spend(self.costs.query)
+        device = self._on("available_events")
+        reported = device.profile.reported_events
+        return device.free_events if reported is None else reported
+
+    # The world around the process
+
+    def hold(
+        self, owner: str, *, memory: Size = 0, streams: int = 0, events: int = 0, device: int = 0
+    ) -> Neighbour:
+        """Have another process take resources, until the result's `release()`."""
+        amounts = parse_size(memory), parse_count(streams), parse_count(events)
+        return self._device(device, "hold").hold(owner, *amounts)
+
+    def inject(
+        self,
+        operation: str,
+        *,
+        subject: str | None = None,
+        skip: int = 0,
+        times: int = 1,
+        code: int | None = None,
+    ) -> None:
+        """Fail `times` calls of `operation` after letting `skip` pass.
+
+        `subject` narrows it to one owner, or to tasks of that name.
+        """
+        self._faults.add(operation, subject, skip, times, code)
+
+    @property
+    def idle(self) -> bool:
+        """Is every stream of every device empty?"""
+        contexts = [device.context for device in self.devices if device.context]
+        return not any(s.queue.tasks for context in contexts for s in context.streams.values())
+
+    def _transfer(
+        self, device: Device, kind: str, block: Block | None, size: int, detail: str, duration: int
+    ) -> None:
+        engine, owner = self.engine, block.owner if block else ""
+        engine.spend(self.costs.memcpy)
+        device.fail_if_injected(kind, owner, size)
+        if size:
+            ref = block.id if block else NULL
+            step = engine.log(kind, owner, device=device.id, ref=ref, size=size, detail=detail)
+            engine.spend(duration)
+            engine.log(f"{kind}_end", owner, device=device.id, ref=ref, size=size, cause=step)
+
+    def _device(self, device: int, operation: str) -> Device:
+        self.engine.check_caller()
+        if not 0 <= device < len(self.devices):
+            message = f"there is no device {device}; the ids end at {len(self.devices) - 1}"
+            raise self.engine.fail(AclError(AclStatus.INVALID_DEVICEID, operation, message))
+        return self.devices[device]
+
+    def _on(self, operation: str) -> Device:
+        """The calling thread's device."""
+        current = self.engine.current.device
+        if current is None or self.devices[current].context is None:
+            self.engine.check_caller()
+            message = "the thread has no context; call set_device first"
+            raise self.engine.fail(AclError(AclStatus.CONTEXT_NULL, operation, message))
+        return self.devices[current]
+
+    @staticmethod
+    def _context(device: Device) -> Context:
+        assert device.context
+        return device.context
+
+    def _retain(self, device: Device) -> Context:
+        if device.context is None:
+            device.context = self._create_context(device)
+        device.context.references += 1
+        return device.context
+
+    def _create_context(self, device: Device) -> Context:
+        context, profile = Context(), device.profile
+        if device.free_streams < profile.context_streams:
+            message = "no stream is left for the context"
+            raise device.fail(AclStatus.RESOURCE_ALLOC_FAIL, "set_device", message, reason="stream")
+        for index in range(profile.context_streams):
+            stream = Stream(device, context, "runtime", "internal" if index else "default")
+            context.default_stream = context.default_stream or stream
+        if profile.overflow_buffer:
+            try:
+                context.overflow = self._memories[device.id].malloc(
+                    profile.overflow_buffer, "huge_first", False, "runtime", "overflow flags", ""
+                )
+            except AclError as error:
+                self.engine.recover(error)
+        return context
+
+    def _release(self, device: Device, *, force: bool) -> None:
+        context = self._context(device)
+        while context.references == 1 and not force:
+            busy = [stream for stream in context.streams.values() if stream.queue.tasks]
+            if not busy:
+                break
+            busy[0].await_queued()
+        context.references -= 1
+        if device.context is context and (force or not context.references):
+            device.context = None
+            for stream in reversed(list(context.streams.values())):
+                stream.close()
+            if context.overflow and context.overflow.live:
+                self._memories[device.id].free(context.overflow)

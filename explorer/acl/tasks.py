@@ -1,0 +1,192 @@
+"""The device's side of a stream: a queue of tasks that run one after another."""
+
+from collections import deque
+from collections.abc import Callable
+
+from explorer.acl.device import Context, Device
+from explorer.acl.status import AclStatus
+from explorer.engine import Signal
+from explorer.trace import NULL
+
+
+class Task:
+    """Work submitted to a stream. `id` is its row of the tasks frame."""
+
+    __slots__ = (
+        "after",
+        "code",
+        "cores",
+        "duration",
+        "end_ns",
+        "end_step",
+        "ended",
+        "id",
+        "kind",
+        "name",
+        "on_end",
+        "start_step",
+        "status",
+        "stream",
+        "submit_step",
+    )
+
+    def __init__(self, kind: str, name: str, duration: int = 0, cores: int = 0) -> None:
+        self.kind = kind
+        self.name = name
+        self.duration = duration
+        self.cores = cores
+        self.status = "pending"  # then done, failed or dropped
+        self.code: AclStatus | None = None  # what it fails with
+        self.id = self.stream = NULL
+        self.submit_step = self.start_step = self.end_step = self.end_ns = NULL
+        self.after = NULL  # the row on another stream or thread that let it end
+        self.ended: Signal = []
+        self.on_end: Callable[[Task], None] | None = None
+
+    def begin(self, queue: "TaskQueue") -> bool:
+        """Start at the head of `queue`. Return False to hold it up until `queue.release()`."""
+        return True
+
+    def finish(self, queue: "TaskQueue") -> None:
+        """Take effect. Called once `status` is set, also for a task that was dropped unstarted."""
+
+
+class TaskQueue:
+    """Runs a stream's tasks from the engine's agenda, without a thread of its own."""
+
+    def __init__(self, device: Device, context: Context, stream: int) -> None:
+        self.device = device
+        self.engine = device.engine
+        self.context = context
+        self.stream = stream
+        self.token = 0
+        self.tasks: deque[Task] = deque()  # the head has started, or is waiting for cores
+        self.last: Task | None = None
+        self.failed: Task | None = None  # the first failure since the last synchronise
+        self.stop_on_failure = False
+        self.slot_freed: Signal = []
+        self._table = self.engine.recorder["tasks"]
+        self._start_cell = self._table.offsets["start_step"]
+        self._end_cell = self._table.offsets["end_step"]
+        self._status_cell = self._table.offsets["status"]
+
+    def submit(self, task: Task, owner: str, event: int = NULL) -> Task:
+        engine, table, symbols = self.engine, self._table, self.engine.symbols
+        device, stream = self.device.id, self.stream
+        task.id, task.stream = table.rows, stream
+        task.submit_step = step = engine.log(
+            "submit", task.name, device=device, stream=stream, ref=task.id, detail=task.kind
+        )
+        kind, name, pending = symbols[task.kind], symbols[task.name], symbols["pending"]
+        table.cells.frombytes(
+            table.pack(device, stream, kind, name, symbols[owner], event, pending, step, NULL, NULL)
+        )
+        table.rows += 1
+        self.last = task
+        self.tasks.append(task)
+        if len(self.tasks) == 1:
+            self._start_next()
+        return task
+
+    def release(self) -> None:
+        """End the task that is holding up the stream."""
+        self.token += 1
+        self.engine.schedule(self, 0)
+
+    def resume(self) -> None:
+        task = self.tasks.popleft()
+        self._end(task, "failed" if task.code else "done")
+        if task.code:
+            self.failed = self.failed or task
+            if self.stop_on_failure and not self.context.stopped_by:
+                self._stop_context(task)
+        self._start_next()
+
+    def drop_all(self, cause: int, code: AclStatus, *, spare_running: bool = False) -> None:
+        """Abandon the tasks. Those who synchronise on them get `code`."""
+        tasks, kept = self.tasks, None
+        if spare_running and tasks and tasks[0].duration and tasks[0].start_step != NULL:
+            kept = tasks.popleft()
+        else:
+            self.token += 1
+            if self in self.device.waiting_for_cores:
+                self.device.waiting_for_cores.remove(self)
+        while tasks:
+            task = tasks.popleft()
+            task.code = code
+            self._end(task, "dropped", cause)
+        if kept:
+            tasks.append(kept)
+        self._hand_out_cores()
+
+    def _start_next(self) -> None:
+        tasks = self.tasks
+        while tasks:
+            task = tasks[0]
+            if task.cores:
+                self.device.waiting_for_cores.append(self)
+                self._hand_out_cores()
+                return
+            if not self._start(task):
+                return
+            self._end(tasks.popleft(), "done")
+
+    def _start(self, task: Task) -> bool:
+        """Start `task`, and say whether it is already over."""
+        step = task.start_step = self._log("task_start", task, task.submit_step, task.submit_step)
+        self._table.cells[task.id * self._table.width + self._start_cell] = step
+        if not task.begin(self):
+            return False
+        if task.duration or task.code or task.cores:
+            self.engine.schedule(self, task.duration)
+            return False
+        return True
+
+    def _end(self, task: Task, status: str, cause: int = NULL) -> None:
+        engine, table = self.engine, self._table
+        task.status, task.end_ns = status, engine.now
+        kind = "task_end" if status == "done" else f"task_{status}"
+        if cause == NULL:
+            cause = task.start_step if task.after == NULL else task.after
+        task.end_step = self._log(kind, task, cause, task.after)
+        row = task.id * table.width
+        table.cells[row + self._end_cell] = task.end_step
+        table.cells[row + self._status_cell] = engine.symbols[status]
+        task.finish(self)
+        if task.on_end:
+            task.on_end(task)
+        if task.ended:
+            engine.notify(task.ended)
+        if self.slot_freed:
+            engine.notify(self.slot_freed)
+        if task.cores and task.start_step != NULL:
+            self.device.used_cores -= task.cores
+            self._hand_out_cores()
+
+    def _log(self, kind: str, task: Task, cause: int, after: int) -> int:
+        return self.engine.log(
+            kind,
+            task.name,
+            device=self.device.id,
+            stream=self.stream,
+            ref=task.id,
+            detail=task.kind,
+            cause=cause,
+            after=after,
+            on_device=True,
+        )
+
+    def _hand_out_cores(self) -> None:
+        device, line = self.device, self.device.waiting_for_cores
+        while line and not self.context.stopped_by:
+            task = line[0].tasks[0]
+            if device.used_cores + task.cores > device.profile.cube_cores:
+                return
+            device.used_cores += task.cores
+            line.popleft()._start(task)
+
+    def _stop_context(self, failed: Task) -> None:
+        assert failed.code
+        self.context.stopped_by = failed
+        for stream in self.context.streams.values():
+            stream.queue.drop_all(failed.end_step, failed.code, spare_running=True)
