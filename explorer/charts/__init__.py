@@ -1,0 +1,1 @@
+"""Plain functions from a Trace to a plotly figure."""

@@ -1,0 +1,221 @@
+"""ModelExecutor: loads a session's graphs, making room for them, and sends them requests."""
+
+from collections.abc import Mapping
+
+from explorer.acl import Stream
+from explorer.engine import BlockingQueue, HostThread, QueueStopped, Semaphore
+from explorer.errors import GeError, SimulatedError
+from explorer.ge.admission import Admission
+from explorer.ge.fixed import FixedMemory
+from explorer.ge.graph_node import GraphNode
+from explorer.ge.instance import Loader
+from explorer.ge.options import Options
+from explorer.ge.pools import SharedPool
+from explorer.ge.process import Process
+from explorer.ge.requests import Request
+from explorer.ge.residency import Residencies
+from explorer.ge.status import GeStatus
+from explorer.ge.variables import Variables, budget_is_valid
+
+
+class ModelExecutor:
+    """Callers are on its device. Loads and unloads take turns, though upstream's may overlap."""
+
+    def __init__(
+        self,
+        process: Process,
+        device: int,
+        options: Options,
+        *,
+        loader: Loader,
+        variables: Variables,
+        feature_pool: SharedPool,
+        fixed_pools: Mapping[str, SharedPool],
+    ) -> None:
+        self._process = process
+        self._engine = engine = process.acl.engine
+        self._device = device
+        self._loader = loader
+        self._variables = variables
+        self.registered: dict[int, GraphNode] = {}
+        self._admission = Admission(
+            process, device, options, self.registered, feature_pool, variables
+        )
+        self._fixed = FixedMemory(process, options, fixed_pools)
+        self._residencies = Residencies(engine, device)
+        self._turn = Semaphore(engine, "the executor's load lock")
+        self._run_queue = BlockingQueue[tuple[GraphNode, Request]](engine, "the run queue")
+        self._run_thread: HostThread | None = None
+        self._initialized = False
+
+    # Life cycle
+
+    def initialize(self) -> None:
+        if self._initialized:
+            if self._run_queue.stopped:
+                message = "Initialising a finalised executor does nothing: its queue stays stopped."
+                self._engine.note_quirk("executor", message, device=self._device)
+            return
+        if not budget_is_valid(self._process.acl.devices[self._device].profile.memory):
+            message = "GE cannot manage more than 256 GiB of graph and variable memory"
+            code = GeStatus.GE_GRAPH_OPTIONS_INVALID
+            raise self._process.fail(code, "initialize", "executor", message)
+        self._initialized = True
+
+    def start_run_thread(self) -> None:
+        if self._run_thread is None:
+            self._run_thread = self._engine.spawn("GE run", self._serve, daemon=True)
+
+    def finalize(self) -> None:
+        """Stop the run thread and free the variables. Graphs stay loaded."""
+        if not self._initialized:
+            return
+        for node, request in self._run_queue.stop():
+            request.drop()
+            node.running = False
+            node.lock.release()
+        if self._run_thread:
+            self._engine.join(self._run_thread)
+        self._variables.free()
+
+    # Loading
+
+    def load_graph(self, node: GraphNode, stream: Stream | None = None) -> None:
+        """LoadGraph: one more instance, whether or not the graph is loaded already."""
+        with self._engine.atomic(), self._turn:
+            self._load(node, stream)
+
+    def load_if_needed(self, node: GraphNode, stream: Stream | None = None) -> bool:
+        """Load one instance if one is due, and say whether one was."""
+        node.update_load_flag()
+        if node.loaded:
+            return False
+        with self._engine.atomic(), self._turn:
+            node.update_load_flag()  # another thread may have had its turn first
+            if due := not node.loaded:
+                self._load(node, stream)
+        return due
+
+    def unload_graph(self, node: GraphNode) -> None:
+        """UnloadGraph. It leaves the node's flags as they are."""
+        with self._engine.atomic(), self._turn:
+            self.registered.pop(node.id, None)
+            instances, node.instances = node.instances, []
+            for instance in instances:
+                instance.unload()
+            self._fixed.release(node)
+            for instance in instances:
+                step = self._residencies.log("unloaded", node, instance.residency)
+                self._residencies.end(instance.residency, step, "unloaded")
+
+    def _load(self, node: GraphNode, stream: Stream | None) -> None:
+        self._require_root_model(node, "load")
+        row, step = self._residencies.begin(node)
+        with self._engine.because(step):
+            try:
+                if not node.model.dynamic:
+                    self._admission.admit(node)
+                self._fixed.allocate(node, stream)
+                if not node.is_async:
+                    node.loads_for_specific_stream = node.specific_stream
+                try:
+                    instance = self._loader.load(node, stream)
+                except GeError:
+                    self._fixed.release(node)
+                    node.running = False
+                    raise
+            except SimulatedError:
+                self._residencies.end(
+                    row, self._residencies.log("load_failed", node, row), "failed"
+                )
+                raise
+            node.set_loaded(instance)
+            self.registered[node.id] = node
+            self._residencies.ready(node, row, instance)
+
+    # Running
+
+    def push_run_args(self, node: GraphNode, request: Request) -> None:
+        """Queue a request for the run thread, which will release the node's lock."""
+        try:
+            self._run_queue.put((node, request))
+        except QueueStopped:
+            message = "the executor was finalised"
+            raise self._process.fail(GeStatus.FAILED, "run", node.name, message) from None
+
+    def run_graph(self, node: GraphNode, request: Request) -> None:
+        """RunGraph: run a loaded graph and wait for it. It never loads."""
+        try:
+            self._dispatch(node, request)
+            request.wait()
+        finally:
+            node.running = False
+        if request.error:
+            raise request.error
+
+    def run_graph_with_stream(self, node: GraphNode, stream: Stream, request: Request) -> None:
+        """RunGraphWithStream: submit a loaded graph to the caller's stream."""
+        self._run_on(node, stream, request, GeStatus.PARAM_INVALID)
+
+    def execute_graph_with_stream(self, node: GraphNode, stream: Stream, request: Request) -> None:
+        """ExecuteGraphWithStream: the same, with another code for a graph that is not loaded."""
+        self._run_on(node, stream, request, GeStatus.ACL_ERROR_GE_EXEC_MODEL_ID_INVALID)
+
+    def _run_on(self, node: GraphNode, stream: Stream, request: Request, code: GeStatus) -> None:
+        self._require_root_model(node, "run")
+        try:
+            if not (node.latest and node.latest.live):
+                raise self._process.fail(code, "run", node.name, f"{node.name!r} is not loaded")
+            node.last_used_step = self._engine.steps
+            node.latest.run_on(stream, request)
+        finally:
+            node.running = node.specific_stream = False
+
+    def _serve(self) -> None:
+        for node, request in self._run_queue:
+            with self._engine.because(request.step):
+                failure = self._load_and_dispatch(node, request)
+                node.lock.release()
+                if failure:
+                    request.finish(failure)
+
+    def _load_and_dispatch(self, node: GraphNode, request: Request) -> GeError | None:
+        request.mark_taken()
+        try:
+            self._require_root_model(node, "run")
+            node.update_load_flag()
+            if not node.loaded:
+                node.is_async = True
+                self.load_if_needed(node)
+        except GeError as error:
+            if node.running and node.times_added == 1:
+                message = (
+                    f"This failure leaves the run flag of {node.name!r} up, so GE refuses its "
+                    "later requests as already running, until it is unloaded."
+                )
+                self._engine.note_quirk(node.name, message, device=self._device)
+            return error
+        try:
+            self._dispatch(node, request)
+        except GeError as error:
+            return error
+        finally:
+            node.running = False
+        return None
+
+    def _dispatch(self, node: GraphNode, request: Request) -> None:
+        self._require_root_model(node, "run")
+        node.last_used_step = self._engine.steps
+        refusal: str | None = "it is not loaded"
+        if node.instances:
+            # Searching from the end makes the later instance win a tie.
+            refusal = min(reversed(node.instances), key=lambda x: x.backlog).enqueue(request)
+        if refusal:
+            message = f"{node.name!r} cannot take the request: {refusal}"
+            raise self._process.fail(GeStatus.GE_GRAPH_SYNC_MODEL_FAILED, "run", node.name, message)
+        request.mark_dispatched()
+
+    def _require_root_model(self, node: GraphNode, operation: str) -> None:
+        if not node.built:
+            message = f"{node.name!r} has no root model"
+            raise self._process.fail(GeStatus.PARAM_INVALID, operation, node.name, message)

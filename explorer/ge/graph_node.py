@@ -1,0 +1,74 @@
+"""What GE keeps about one graph of a session."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from explorer.engine import Semaphore
+from explorer.ge.lease import Lease, SharedLease
+from explorer.ge.model import Model
+
+if TYPE_CHECKING:
+    from explorer.ge.instance import Instance
+
+DEFAULT_MAX_INSTANCES = 8
+
+
+@dataclass(eq=False)
+class GraphNode:
+    id: int
+    model: Model
+    lock: Semaphore
+    max_instances: int = DEFAULT_MAX_INSTANCES
+    built: bool = True  # it has a root model
+    compiled: bool = True  # and that holds a compiled model
+
+    loaded: bool = False
+    running: bool = False
+    is_async: bool = False
+    specific_stream: bool = False
+    loads_for_specific_stream: bool = False  # the root model's copy of that flag
+    times_added: int = 0
+    to_load: int = 0  # upstream's load count
+    loaded_count: int = 0  # and its load record
+    last_used_step: int = 0
+
+    instances: list["Instance"] = field(default_factory=list)
+    latest: "Instance | None" = None  # goes stale on eviction, as upstream's model id does
+    bases: dict[str, Lease] = field(default_factory=dict)  # const, feature, refreshable
+    fixed: dict[str, Lease | None] = field(default_factory=dict)  # hbm, p2p; None forbids one
+    shared_weights: SharedLease | None = None
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    def add_instance(self) -> None:
+        """One more AddGraph call under this id."""
+        self.times_added += 1
+        self.lock.size = self.times_added
+        if self.loaded_count != self.max_instances:
+            self.to_load += 1
+
+    def update_load_flag(self) -> None:
+        self.loaded = self.to_load == 0 or self.loaded_count >= self.max_instances
+
+    def set_loaded(self, instance: "Instance") -> None:
+        self.to_load = (self.to_load - 1) % 2**32  # unsigned and unguarded upstream
+        self.loaded_count += 1
+        self.loaded = True
+        self.instances.append(instance)
+        self.latest = instance
+
+    def set_evicted(self) -> None:
+        self.loaded = False
+        self.to_load, self.loaded_count = self.loaded_count, 0
+        self.instances.clear()
+
+    def start_afresh(self) -> None:
+        """Remove the graph and add it again, in place, so that queued requests still find it."""
+        fresh = GraphNode(
+            self.id, self.model, self.lock, self.max_instances, self.built, self.compiled
+        )
+        for _ in range(self.times_added):
+            fresh.add_instance()
+        vars(self).update(vars(fresh))

@@ -1,0 +1,40 @@
+"""What the executor asks of one loaded copy of a graph, and of the loader that makes it."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol
+
+from explorer.acl import Stream
+from explorer.ge.graph_node import GraphNode
+from explorer.ge.requests import Request
+
+
+class Instance(ABC):
+    model_id: int
+    residency: int  # its row of the models frame, which the executor fills in
+    live: bool = True
+
+    @property
+    @abstractmethod
+    def backlog(self) -> int:
+        """Requests queued or running."""
+
+    @abstractmethod
+    def enqueue(self, request: Request) -> str | None:
+        """Queue `request` for the instance's thread, or say why it is refused."""
+
+    @abstractmethod
+    def run_on(self, stream: Stream, request: Request) -> None:
+        """Submit `request` to the caller's stream. Raises SimulatedError."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for the execute stream, if there is one. Raises SimulatedError."""
+
+    @abstractmethod
+    def unload(self) -> None:
+        """Give everything back. Requests that are still queued are dropped."""
+
+
+class Loader(Protocol):
+    def load(self, node: GraphNode, stream: Stream | None) -> Instance:
+        """Raises GeError, having undone its work."""

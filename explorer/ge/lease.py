@@ -1,0 +1,66 @@
+"""Memory that a graph has been given, from whichever source, and how to give it back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from explorer.acl import AclStatus, Block, Runtime
+from explorer.acl.external import AllocatorDescriptor
+from explorer.errors import AclError
+from explorer.units import format_size
+
+
+def _keep() -> None:
+    """The user's memory stays the user's."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    source: str  # user, external, session (a shared pool) or inner (the plain allocator)
+    address: int
+    size: int
+    blocks: tuple[Block, ...] = ()  # what a task that uses it touches
+    release: Callable[[], None] = _keep
+
+
+def from_user(block: Block, size: int | None = None) -> Lease:
+    assert block.address is not None
+    return Lease("user", block.address, block.requested if size is None else size, (block,))
+
+
+def from_device(acl: Runtime, size: int, owner: str, purpose: str, *, p2p: bool = False) -> Lease:
+    policy = "huge_first_p2p" if p2p else "huge_first"
+    block = acl.malloc(size, owner=owner, purpose=purpose, policy=policy)
+    assert block.address is not None
+    return Lease("inner", block.address, size, (block,), lambda: acl.free(block))
+
+
+def from_external(acl: Runtime, allocator: AllocatorDescriptor, size: int, owner: str) -> Lease:
+    alloc, free, get_address = allocator.alloc, allocator.free, allocator.get_address
+    assert alloc and free and get_address
+    handle = alloc(allocator.obj, size)
+    if handle is None:
+        message = f"the external allocator refused {format_size(size)}"
+        error = AclError(AclStatus.MEMORY_ALLOCATION, "external_alloc", message, "memory")
+        raise acl.engine.fail(error, owner, size=size, allocator="external")
+    block = get_address(handle)
+    return Lease(
+        "external", block.address or 0, size, (block,), lambda: free(allocator.obj, handle)
+    )
+
+
+class SharedLease:
+    """One lease among several users, released with the last of them."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        self.users = 0
+
+    def join(self) -> Lease:
+        self.users += 1
+        lease = self._lease
+        return Lease(lease.source, lease.address, lease.size, lease.blocks, self._leave)
+
+    def _leave(self) -> None:
+        self.users -= 1
+        if not self.users:
+            self._lease.release()

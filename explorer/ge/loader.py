@@ -1,0 +1,42 @@
+"""GraphLoader: turns a graph into a loaded instance, or leaves the device as it found it."""
+
+from explorer.acl import Stream
+from explorer.errors import SimulatedError
+from explorer.ge.graph_node import GraphNode
+from explorer.ge.instance import Instance
+from explorer.ge.model_memory import MemorySources
+from explorer.ge.options import Options
+from explorer.ge.process import Process
+from explorer.ge.static_model import StaticModel
+from explorer.ge.status import GeStatus
+
+
+class GraphLoader:
+    def __init__(
+        self, process: Process, device: int, options: Options, sources: MemorySources
+    ) -> None:
+        self._process = process
+        self._device = device
+        self._options = options
+        self._sources = sources
+
+    def load(self, node: GraphNode, stream: Stream | None) -> Instance:
+        instance = StaticModel(self._process, self._device, node, self._options)
+        has_memory = False
+        try:
+            self._sources.provide(node, stream, instance.memory)
+            has_memory = True
+            instance.take_streams_and_events()
+            if not node.loads_for_specific_stream:
+                instance.start_thread()
+        except SimulatedError as error:
+            # Only a failure to allocate gets GE's own code; runtime errors pass through.
+            allocating = not has_memory and error.operation not in ("memcpy", "memset")
+            code = GeStatus.ACL_ERROR_GE_MEMORY_ALLOCATION if allocating else error.code
+            message = f"{node.name!r} did not load"
+            failure = self._process.fail(code, "load", node.name, message, cause=error)
+            assert failure.step is not None
+            with self._process.acl.engine.because(failure.step):
+                instance.unload()
+            raise failure from error
+        return instance

@@ -1,0 +1,105 @@
+"""A compiled model, as far as the runtime cares: its sizes and counts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar, cast
+
+from explorer.errors import InputError, at
+from explorer.units import Duration, Size, parse_count, parse_duration, parse_flag, parse_size
+
+MAX_NAME_LENGTH = 200
+
+Given = TypeVar("Given")
+Kept = TypeVar("Kept")
+
+
+class Parsed(Generic[Given, Kept]):
+    """A dataclass field that is given as people write it, and read as a checked value."""
+
+    def __init__(self, parse: Callable[[Any], Kept], default: Given) -> None:
+        self.parse = parse
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> Kept:
+        return cast(Kept, self._default if instance is None else vars(instance)[self._name])
+
+    def __set__(self, instance: object, value: Given) -> None:
+        with at(self._name):
+            vars(instance)[self._name] = self.parse(value)
+
+
+def _graph_id(value: object) -> int | None:
+    return None if value is None else parse_count(value, 2**32 - 1)
+
+
+def _sizes(values: object) -> tuple[int, ...]:
+    if isinstance(values, str) or not isinstance(values, Sequence):
+        raise InputError(f"{values!r} is not a list of sizes")
+    return tuple(parse_size(value) for value in values)
+
+
+def _named_sizes(values: object) -> dict[str, int]:
+    if values is not None and not isinstance(values, Mapping):
+        raise InputError(f"{values!r} does not map names to sizes")
+    return {str(name): parse_size(size) for name, size in (values or {}).items()}
+
+
+_count = partial(parse_count, most=1_000_000)
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """`Model("chat", weights="14 GiB", features="4 GiB")`. docs/models.md explains each field."""
+
+    name: str
+    _: KW_ONLY
+    weights: Parsed[Size, int] = Parsed(parse_size, 0)
+    features: Parsed[Size, int] = Parsed(parse_size, 0)  # GE's memory_size
+    streams: Parsed[int, int] = Parsed(_count, 1)  # GE's stream_num; loading takes one more
+    events: Parsed[int, int] = Parsed(_count, 0)
+    run_time: Parsed[Duration, int] = Parsed(parse_duration, "10 ms")
+    id: Parsed[int | None, int | None] = Parsed(_graph_id, None)
+    # Parts of `features`
+    zero_copy: Parsed[Size, int] = Parsed(parse_size, 0)
+    fixed: Parsed[Size, int] = Parsed(parse_size, 0)
+    segments: Parsed[Sequence[Size], tuple[int, ...]] = Parsed(_sizes, ())
+    # Other memory
+    variables: Parsed[Mapping[str, Size] | None, dict[str, int]] = Parsed(_named_sizes, None)
+    file_constants: Parsed[Size, int] = Parsed(parse_size, 0)
+    p2p: Parsed[Size, int] = Parsed(parse_size, 0)
+    p2p_fixed: Parsed[Size, int] = Parsed(parse_size, 0)
+    session_scope: Parsed[Size, int] = Parsed(parse_size, 0)
+    # Communication and blocking operators
+    hccl: Parsed[bool, bool] = Parsed(parse_flag, False)
+    follow_streams: Parsed[int, int] = Parsed(_count, 0)
+    group_events: Parsed[int, int] = Parsed(_count, 0)
+    blocking_events: Parsed[int, int] = Parsed(_count, 0)
+    notifies: Parsed[int, int] = Parsed(_count, 0)
+    # Running
+    dynamic: Parsed[bool, bool] = Parsed(parse_flag, False)
+    inputs: Parsed[Size, int] = Parsed(parse_size, 0)
+    outputs: Parsed[Size, int] = Parsed(parse_size, 0)
+    cores: Parsed[int, int] = Parsed(_count, 0)
+    remappable: Parsed[bool, bool] = Parsed(parse_flag, True)
+
+    def __post_init__(self) -> None:
+        name = self.name
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"name: {name!r} is not a name")
+        if len(name) > MAX_NAME_LENGTH or any(character < " " for character in name):
+            raise InputError(f"name: it must be one line of at most {MAX_NAME_LENGTH} characters")
+        object.__setattr__(self, "name", name.strip())
+        if sum(self.segments) > self.features:
+            raise InputError("segments: they add up to more than `features`, which they divide")
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        plain = vars(Model(self.name))
+        given = [f"{key}={value!r}" for key, value in vars(self).items() if value != plain[key]]
+        return f"Model({', '.join([repr(self.name), *given])})"

@@ -1,0 +1,42 @@
+"""The options of a GE session. Defaults are upstream's."""
+
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+from explorer.errors import unknown_name
+from explorer.ge.eviction import parse_order
+from explorer.ge.model import Parsed
+from explorer.units import parse_count, parse_flag
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """docs/executor.md gives the upstream name of each."""
+
+    eviction: Parsed[str, str] = Parsed(parse_order, "graph_id")
+    stream_check: Parsed[bool, bool] = Parsed(parse_flag, True)
+    static_memory_policy: Parsed[int, int] = Parsed(partial(parse_count, most=4), 0)
+    reuse_zero_copy: Parsed[bool, bool] = Parsed(parse_flag, False)
+    feature_base_refreshable: Parsed[bool, bool] = Parsed(parse_flag, False)
+    static_model_addr_fixed: Parsed[bool, bool] = Parsed(parse_flag, False)
+    variable_gigabyte_pages: Parsed[bool, bool] = Parsed(parse_flag, False)
+    max_parallel_models: Parsed[int, int] = Parsed(parse_count, 0)  # 0 leaves it unset
+    sync_timeout_ms: Parsed[int, int] = Parsed(parse_count, 0)  # 0 waits for ever
+
+    @classmethod
+    def of(cls, **settings: Any) -> "Options":
+        known = [field.name for field in fields(cls)]
+        for name in settings:
+            if name not in known:
+                raise unknown_name("executor setting", name, known)
+        return cls(**settings)
+
+    @property
+    def static_extend(self) -> bool:
+        """Do static graphs share their feature memory?"""
+        return self.static_memory_policy in (1, 2, 4)
+
+    @property
+    def dynamic_extend(self) -> bool:
+        return self.static_memory_policy in (3, 4)

@@ -1,0 +1,41 @@
+"""What all GE sessions of one process share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from itertools import count
+
+from explorer.acl import Runtime
+from explorer.errors import GeError, SimulatedError
+from explorer.trace import NULL
+
+
+@dataclass(eq=False)
+class Process:
+    acl: Runtime
+    model_ids: "count[int]" = field(default_factory=lambda: count(1))
+    pending_requests: set[int] = field(default_factory=set)
+    cache_trimmers: list[Callable[[], None]] = field(default_factory=list)
+
+    def trim_caches(self) -> None:
+        """Have every caching allocator return its idle memory to the device."""
+        for trim in self.cache_trimmers:
+            trim()
+
+    def fail(
+        self,
+        code: IntEnum | None,
+        operation: str,
+        subject: str,
+        message: str,
+        *,
+        reason: str = "",
+        cause: SimulatedError | int = NULL,
+    ) -> GeError:
+        """Log a failed GE call and return its exception. It takes over an error given as cause."""
+        engine = self.acl.engine
+        if isinstance(cause, SimulatedError):
+            message, reason = f"{message}: {cause.message}", reason or cause.reason
+        device = engine.current.device
+        error = GeError(code, operation, message, reason)
+        return engine.fail(error, subject, device=NULL if device is None else device, cause=cause)

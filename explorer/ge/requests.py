@@ -1,0 +1,112 @@
+"""A request to run a model, and the record of its progress."""
+
+from collections.abc import Callable
+
+from explorer.engine import Signal
+from explorer.errors import SimulatedError
+from explorer.ge.model import Model
+from explorer.ge.process import Process
+from explorer.trace import NULL
+
+
+class Request:
+    """`status` is "pending" until it is "done", "failed" (see `error`) or "dropped"."""
+
+    def __init__(
+        self,
+        process: Process,
+        model: Model,
+        device: int,
+        mode: str,
+        *,
+        run_time: int | None = None,
+        callback: "Callable[[Request], None] | None" = None,
+    ) -> None:
+        engine = process.acl.engine
+        self.model = model
+        self.device = device
+        self.run_time = model.run_time if run_time is None else run_time
+        self.status = "pending"
+        self.error: SimulatedError | None = None
+        self._engine = engine
+        self._callback = callback
+        self._changed: Signal = []
+        self._dispatch_step = self._end_step = NULL
+        self._table = engine.recorder["requests"]
+        self.id = self._table.rows
+        self._pending = process.pending_requests
+        self._pending.add(self.id)
+        self.step = engine.log("request", model.name, device=device, ref=self.id, detail=mode)
+        self._table.add(
+            model=model.name, device=device, mode=mode, status="pending", queued_step=self.step
+        )
+
+    def __repr__(self) -> str:
+        return f"<Request {self.id} for {self.model.name!r}: {self.status}>"
+
+    def wait(self) -> None:
+        """Block until it has ended, in whichever way."""
+        self._wait(lambda: self.status != "pending")
+        self._engine.log("synchronize", f"request {self.id}", after=self._end_step)
+
+    # The rest is for the executor.
+
+    def wait_until_dispatched(self) -> None:
+        self._wait(lambda: self.status != "pending" or self.dispatched)
+
+    @property
+    def dispatched(self) -> bool:
+        return self._dispatch_step != NULL
+
+    def mark_taken(self) -> None:
+        self._table.update(self.id, taken_step=self._log("request_taken"))
+
+    def mark_dispatched(self) -> None:
+        self._dispatch_step = self._log("request_dispatched")
+        self._table.update(self.id, dispatched_step=self._dispatch_step)
+        self._engine.notify(self._changed)
+
+    def mark_started(self, step: int | None = None) -> None:
+        """It starts now, or started at the log row `step`."""
+        started = self._log("request_started") if step is None else step
+        self._table.update(self.id, started_step=started)
+
+    def finish(self, error: SimulatedError | None = None, *, device_step: int = NULL) -> None:
+        """End it and call back. `device_step` is the end of its task, if a stream ends it."""
+        self.error = error
+        cause = error.step if error and error.step is not None else device_step
+        self._end("failed" if error else "done", cause, device_step)
+        if error and error.code is not None:
+            self._table.update(self.id, code=error.code)
+        if self._callback:
+            with self._engine.because(self._end_step):
+                self._callback(self)
+
+    def drop(self, *, device_step: int = NULL) -> None:
+        """Nobody will run it or call back. The current cause says why."""
+        cause = self._engine.current.cause if device_step == NULL else device_step
+        self._end("dropped", cause, device_step)
+
+    def _end(self, status: str, cause: int, device_step: int) -> None:
+        self.status = status
+        self._pending.remove(self.id)
+        self._end_step = self._log(f"request_{status}", cause, device_step)
+        self._table.update(self.id, status=status, finished_step=self._end_step)
+        self._engine.notify(self._changed)
+
+    def _log(self, kind: str, cause: int = NULL, device_step: int = NULL) -> int:
+        return self._engine.log(
+            kind,
+            self.model.name,
+            device=self.device,
+            ref=self.id,
+            cause=self.step if cause == NULL else cause,
+            after=device_step,
+            on_device=device_step != NULL,
+        )
+
+    def _wait(self, condition: Callable[[], bool]) -> None:
+        awaited = f"request {self.id}"
+        self._engine.wait_until(
+            condition, self._changed, "request", awaited, device=self.device, ref=self.id
+        )

@@ -1,0 +1,289 @@
+"""A GE session on one device: the graphs, their locks and run flags, above a ModelExecutor."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from explorer.acl import Block, Stream
+from explorer.engine import BlockingQueue, HostThread, QueueStopped, Semaphore
+from explorer.errors import GeError, InputError, SimulatedError, unknown_name
+from explorer.ge import debug
+from explorer.ge.executor import ModelExecutor
+from explorer.ge.expandable import DYNAMIC_EXTEND_PAGE, PAGE
+from explorer.ge.graph_node import DEFAULT_MAX_INSTANCES, GraphNode
+from explorer.ge.loader import GraphLoader
+from explorer.ge.model import Model
+from explorer.ge.model_memory import MemorySources
+from explorer.ge.options import Options
+from explorer.ge.pools import BlockPool, GrowingPool
+from explorer.ge.process import Process
+from explorer.ge.requests import Request
+from explorer.ge.status import GeStatus
+from explorer.ge.user_memory import Range, UserMemory
+from explorer.ge.variables import VariableManager
+from explorer.units import Duration, parse_count, parse_duration
+
+MAX_ADDS = 1024
+
+
+class Session:
+    """`sim.ge`. A model is given as its Model or its name. Failed calls raise GeError."""
+
+    def __init__(self, process: Process, device: int, options: Options) -> None:
+        acl = process.acl
+        self.device = device
+        self.options = options
+        self._process = process
+        self._engine = acl.engine
+        self._nodes: dict[str, GraphNode] = {}
+        self._ids: dict[int, str] = {}
+        self._last_async: dict[str, Request] = {}
+        self._requests = BlockingQueue[Request](acl.engine, "the request queue")
+        self._prepare_thread: HostThread | None = None
+        self._user_memory = UserMemory(process, options)
+        acl.retain(device)
+
+        self._variables = VariableManager(
+            acl, device, gigabyte_pages=options.variable_gigabyte_pages
+        )
+        page = DYNAMIC_EXTEND_PAGE if options.dynamic_extend else PAGE
+        can_grow = options.dynamic_extend and acl.devices[device].profile.virtual_memory
+        pool = GrowingPool(acl, "features", page) if can_grow else BlockPool(acl)
+        self._sources = MemorySources(process, options, pool, self._variables)
+        self._executor = ModelExecutor(
+            process,
+            device,
+            options,
+            loader=GraphLoader(process, device, options, self._sources),
+            variables=self._variables,
+            feature_pool=pool,
+            fixed_pools={kind: GrowingPool(acl, "fixed features", page) for kind in ("hbm", "p2p")},
+        )
+
+    @property
+    def models(self) -> list[Model]:
+        """Every model added, in that order."""
+        return [node.model for node in self._nodes.values()]
+
+    def is_loaded(self, model: Model | str) -> bool:
+        return bool(self._node(model).instances)
+
+    def add(self, model: Model, *, instances: int = 1, compile: bool = True) -> Model:
+        """AddGraph, once for each instance wanted. Returns `model`; nothing is loaded yet.
+
+        Without `compile`, the graph is compiled, and its variables assigned, at its first load.
+        """
+        if not isinstance(model, Model):
+            raise InputError(f"{model!r} is not a Model")
+        if not parse_count(instances, MAX_ADDS):
+            raise InputError("instances must be at least 1")
+        with self._calling():
+            node = self._nodes.get(model.name) or self._define(model)
+            if node.model != model:
+                raise InputError(f"another model is already named {model.name!r}")
+            for _ in range(instances):
+                node.add_instance()
+            if compile:
+                self._compile(node)
+        return model
+
+    def load(self, model: Model | str, *, stream: Stream | None = None) -> None:
+        """Load every instance that is not resident, evicting other models if need be.
+
+        With `stream`, the model will run on callers' streams only, and takes its memory from
+        that stream's external allocator if it has one.
+        """
+        node = self._node(model)
+        with self._calling():
+            self._compile(node)
+            node.specific_stream = stream is not None
+            if not self._executor.load_if_needed(node, stream):
+                self._engine.log("already_loaded", node.name, device=self.device)
+            while self._executor.load_if_needed(node, stream):
+                pass
+
+    def unload(self, model: Model | str) -> None:
+        """Remove the graph and add it again. Requests still queued on it are dropped."""
+        node = self._node(model)
+        with self._calling():
+            self._let_earlier_requests_through(node)
+            step = self._engine.log("unload", node.name, device=self.device)
+            with self._engine.atomic(), self._engine.because(step):
+                self._executor.unload_graph(node)
+                bases = list(node.bases.values())
+                node.start_afresh()
+                for base in bases:
+                    base.release()
+
+    def run(
+        self, model: Model | str, *, stream: Stream | None = None, run_time: Duration | None = None
+    ) -> Request:
+        """Run once, loading first if need be, and wait; or submit to `stream` and return."""
+        node = self._node(model)
+        with self._calling():
+            self._let_earlier_requests_through(node)
+            request = self._request(node, "stream" if stream else "sync", run_time, None)
+            with self._engine.because(request.step):
+                try:
+                    self._run_now(node, stream, request)
+                except SimulatedError as error:
+                    if request.status == "pending" and not request.dispatched:
+                        request.finish(error)
+                    raise
+                finally:
+                    if request.status == "pending" and not request.dispatched:
+                        request.drop()  # interrupted
+        return request
+
+    def run_async(
+        self,
+        model: Model | str,
+        *,
+        run_time: Duration | None = None,
+        callback: Callable[[Request], None] | None = None,
+    ) -> Request:
+        """Queue a run and return at once. `callback` gets the request when it is done or failed."""
+        node = self._node(model)
+        with self._calling():
+            if self._prepare_thread is None:
+                self._executor.start_run_thread()
+                self._prepare_thread = self._engine.spawn("GE prepare", self._prepare, daemon=True)
+            request = self._request(node, "async", run_time, callback)
+            with self._engine.because(request.step):
+                try:
+                    self._requests.put(request)
+                except QueueStopped:
+                    request.finish(self._fail(GeStatus.FAILED, node, "was finalised"))
+                except BaseException:
+                    request.drop()
+                    raise
+            self._last_async[node.name] = request
+        return request
+
+    def set_base(self, model: Model | str, base: str, block: Block | None) -> None:
+        """Supply the memory for "const", "feature", "refreshable", "fixed" or "p2p_fixed".
+
+        A "fixed" base of None tells GE not to allocate one. On a loaded model, a new "feature"
+        or "refreshable" base is UpdateFeatureMemoryBase.
+        """
+        node = self._node(model)
+        with self._calling():
+            self._user_memory.set_base(node, base, block)
+            self._engine.log("set_base", node.name, device=self.device, detail=base)
+
+    def pa_remapped(self, address: int, size: int) -> list[Range]:
+        """Say that other physical memory now backs a range. Returns the parts that graphs use."""
+        with self._calling():
+            return self._user_memory.pa_remapped(self._nodes.values(), address, size)
+
+    def debug_json(self, model: Model | str) -> str:
+        """A loaded static model's addresses, streams and events."""
+        with self._calling():
+            return debug.debug_json(self._process, self._node(model))
+
+    def finalize(self) -> None:
+        """Stop taking asynchronous requests and free the variables. Models stay loaded."""
+        with self._calling(), self._engine.atomic():
+            step = self._engine.log("finalize", "session", device=self.device)
+            with self._engine.because(step):
+                for request in self._requests.stop():
+                    request.drop()
+                self._executor.finalize()
+                self._sources.free_session_scope()
+
+    def _calling(self) -> AbstractContextManager[None]:
+        return self._process.acl.on_device(self.device)
+
+    def _node(self, model: Model | str) -> GraphNode:
+        name = model.name if isinstance(model, Model) else model
+        if name in self._nodes:
+            return self._nodes[name]
+        if isinstance(model, Model):
+            raise InputError(f"model {name!r} is not in this session; add it first")
+        raise unknown_name("model", name, self._nodes)
+
+    def _define(self, model: Model) -> GraphNode:
+        graph_id = max(self._ids, default=-1) + 1 if model.id is None else model.id
+        if graph_id in self._ids:
+            raise InputError(f"graph id {graph_id} already belongs to {self._ids[graph_id]!r}")
+        if model.cores > (cores := self._process.acl.devices[self.device].profile.cube_cores):
+            raise InputError(f"{model.name!r} wants {model.cores} cores, but the chip has {cores}")
+        self._variables.check(model.variables)
+        if not self._nodes:
+            self._executor.initialize()  # not before: it can fail, and only GE's users mind
+        engine, table = self._engine, self._engine.recorder["definitions"]
+        table.add(
+            step=engine.log("add", model.name, device=self.device, ref=table.rows),
+            name=model.name,
+            device=self.device,
+            graph_id=graph_id,
+            feature_bytes=model.features,
+            weight_bytes=model.weights,
+            streams=model.streams,
+            events=model.events,
+            dynamic=model.dynamic,
+            hccl=model.hccl,
+        )
+        lock = Semaphore(engine, f"the lock of {model.name}")
+        most = self.options.max_parallel_models or DEFAULT_MAX_INSTANCES
+        node = self._nodes[model.name] = GraphNode(graph_id, model, lock, most, built=False)
+        self._ids[graph_id] = model.name
+        return node
+
+    def _compile(self, node: GraphNode) -> None:
+        if not node.built:
+            self._variables.assign(node.model.variables)
+            node.built = True
+
+    def _request(
+        self,
+        node: GraphNode,
+        mode: str,
+        run_time: Duration | None,
+        callback: Callable[[Request], None] | None,
+    ) -> Request:
+        duration = None if run_time is None else parse_duration(run_time)
+        self._compile(node)
+        return Request(
+            self._process, node.model, self.device, mode, run_time=duration, callback=callback
+        )
+
+    def _let_earlier_requests_through(self, node: GraphNode) -> None:
+        """Keep a graph's calls in the order in which they were made."""
+        if earlier := self._last_async.get(node.name):
+            earlier.wait_until_dispatched()
+
+    def _raise_run_flag(self, node: GraphNode) -> None:
+        if node.running and node.times_added == 1:
+            problem = "is marked as running, by a run under way or by a failed check"
+            raise self._fail(GeStatus.GE_GRAPH_ALREADY_RUNNING, node, problem)
+        node.running = True
+
+    def _run_now(self, node: GraphNode, stream: Stream | None, request: Request) -> None:
+        self._raise_run_flag(node)
+        try:
+            request.mark_taken()
+            node.specific_stream = stream is not None
+            if not node.instances:
+                self._executor.load_if_needed(node, stream)
+            if stream:
+                self._executor.run_graph_with_stream(node, stream, request)
+            else:
+                self._executor.run_graph(node, request)
+        finally:
+            node.running = False
+
+    def _prepare(self) -> None:
+        for request in self._requests:
+            node = self._nodes[request.model.name]
+            with self._engine.because(request.step):
+                node.lock.acquire()
+                try:
+                    self._raise_run_flag(node)
+                    self._executor.push_run_args(node, request)
+                except GeError as error:
+                    node.running &= error.code == GeStatus.GE_GRAPH_ALREADY_RUNNING
+                    node.lock.release()
+                    request.finish(error)
+
+    def _fail(self, code: GeStatus, node: GraphNode, problem: str) -> GeError:
+        return self._process.fail(code, "run", node.name, f"{node.name!r} {problem}")

@@ -1,0 +1,152 @@
+"""DavinciModel: one loaded copy of a static graph, and the thread that serves its requests."""
+
+from explorer.acl import AclStatus, Block, Event, Stream
+from explorer.acl.tasks import Task
+from explorer.engine import BlockingQueue, HostThread
+from explorer.errors import AclError, GeError
+from explorer.ge.graph_node import GraphNode
+from explorer.ge.instance import Instance
+from explorer.ge.model_memory import ModelMemory
+from explorer.ge.options import Options
+from explorer.ge.process import Process
+from explorer.ge.requests import Request
+from explorer.ge.status import GeStatus
+from explorer.trace import NULL
+
+
+class StaticModel(Instance):
+    def __init__(self, process: Process, device: int, node: GraphNode, options: Options) -> None:
+        self.model_id = next(process.model_ids)
+        self.model = node.model
+        self.memory = ModelMemory()
+        self.streams: list[Stream] = []
+        self.events: list[Event] = []
+        self._process = process
+        self._acl = process.acl
+        self._engine = process.acl.engine
+        self._device = process.acl.devices[device]
+        self._timeout_ms = options.sync_timeout_ms or -1
+        self._notifies = 0
+        self._execute_stream: Stream | None = None
+        self._queue = BlockingQueue[Request](self._engine, f"the queue of {node.name}")
+        self._thread: HostThread | None = None
+        self._busy = False
+
+    def take_streams_and_events(self) -> None:
+        acl, model, device = self._acl, self.model, self._device
+        for purpose, count in (("model", model.streams), ("HCCL follow", model.follow_streams)):
+            for _ in range(count):
+                stream = acl.create_stream(model.name, purpose=purpose, flags=["persistent"])
+                self.streams.append(stream)
+        if device.used_notifies + model.notifies > device.profile.notifies:
+            message = f"{model.notifies:,} notifies do not fit in {device.profile.notifies:,}"
+            code = AclStatus.NO_NOTIFY_RESOURCE
+            raise device.fail(code, "create_notify", message, subject=model.name, reason="notify")
+        self._notifies = model.notifies
+        device.used_notifies += model.notifies
+        for _ in range(model.events + model.blocking_events + model.group_events):
+            self.events.append(acl.create_event(kind="flag", owner=model.name))
+
+    def start_thread(self) -> None:
+        stream = self._execute_stream = self._acl.create_stream(self.model.name, purpose="execute")
+        self.streams.append(stream)
+        stream.set_failure_mode(stop=True)
+        self._thread = self._engine.spawn(f"{self.model.name} worker", self._serve, daemon=True)
+
+    @property
+    def backlog(self) -> int:
+        return len(self._queue) + self._busy
+
+    def enqueue(self, request: Request) -> str | None:
+        if self._thread is None:
+            return "it was loaded for the caller's stream and has no thread of its own"
+        if self._queue.try_put(request):
+            return None
+        return "it is being unloaded" if self._queue.stopped else "its queue is full"
+
+    def run_on(self, stream: Stream, request: Request) -> None:
+        def finish(task: Task) -> None:
+            if task.start_step != NULL:
+                request.mark_started(task.start_step)
+            if task.status == "dropped":
+                request.drop(device_step=task.end_step)
+                return
+            # The stream's next synchronise is what logs a failed task as an error.
+            error = GeError(task.code, "run", "its task failed", "task") if task.code else None
+            request.finish(error, device_step=task.end_step)
+
+        if "persistent" in stream.flags:
+            raise stream.refuse(AclStatus.FEATURE_NOT_SUPPORT, "run", "stores tasks, not runs them")
+        task = self._launch(stream, request)
+        request.mark_dispatched()
+        if task.status == "pending":
+            task.on_end = finish
+        else:
+            finish(task)
+
+    def synchronize(self) -> None:
+        if self._execute_stream:
+            self._execute_stream.synchronize()
+
+    def unload(self) -> None:
+        self.live = False
+        for request in self._queue.stop():
+            request.drop()
+        if self._thread and self._thread is not self._engine.current:
+            self._engine.join(self._thread)
+        for stream in self.streams:
+            if stream.live:  # a forced reset of the device may have taken it
+                stream.destroy()
+        self._device.used_notifies -= self._notifies
+        for event in self.events:
+            event.destroy()
+        self.memory.release()
+
+    def _launch(self, stream: Stream, request: Request) -> Task:
+        memory = self.memory
+        return stream.launch(
+            self.model.name,
+            request.run_time,
+            reads=[block for held in memory.weights for block in held.blocks] + memory.variables,
+            writes=self._feature_blocks(),
+            cores=self.model.cores,
+            owner=self.model.name,
+        )
+
+    def _feature_blocks(self) -> list[Block]:
+        leases = self.memory.features + self.memory.fixed
+        return list(dict.fromkeys(block for held in leases for block in held.blocks))
+
+    def _serve(self) -> None:
+        for request in self._queue:
+            self._busy = True
+            with self._engine.because(request.step):
+                error = self._execute(request)
+                self._busy = False
+                request.finish(error)
+            if error and error.reason == "timeout":
+                message = (
+                    f"After a timeout the thread of {self.model.name!r} ends, while its queue "
+                    "still takes requests that nobody will run."
+                )
+                self._engine.note_quirk(self.model.name, message, device=self._device.id)
+                return
+
+    def _execute(self, request: Request) -> GeError | None:
+        stream, name = self._execute_stream, self.model.name
+        assert stream
+        request.mark_started()
+        io = next(iter(self._feature_blocks()), None)
+        try:
+            if io and self.model.inputs:
+                self._acl.memcpy(io, None, min(self.model.inputs, io.requested))
+            self._launch(stream, request)
+            stream.synchronize(self._timeout_ms)
+            if io and self.model.outputs:
+                self._acl.memcpy(None, io, min(self.model.outputs, io.requested))
+        except AclError as error:
+            if error.reason == "timeout":
+                stream.abort()
+            message = f"{name!r} did not run"
+            return self._process.fail(GeStatus.INTERNAL_ERROR, "run", name, message, cause=error)
+        return None

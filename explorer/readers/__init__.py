@@ -1,0 +1,1 @@
+"""Files in, Trace out."""

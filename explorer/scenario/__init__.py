@@ -1,0 +1,1 @@
+"""Scenario files: their schema, their runner and the gallery."""

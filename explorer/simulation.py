@@ -1,0 +1,157 @@
+"""Wires one run together: a clock, devices, the runtime, and GE on top."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, Self
+
+from explorer.acl import Costs, DeviceProfile, Runtime
+from explorer.analysis.findings import with_findings
+from explorer.engine import Engine, HostThread
+from explorer.engine.core import MAX_STEPS
+from explorer.errors import InputError, LimitError, UsageError, at
+from explorer.ge import Options, Request, Session
+from explorer.ge.process import Process
+from explorer.trace import Trace
+from explorer.units import Duration, parse_count, parse_duration
+
+MAX_DEVICES = 16
+DEFAULT_PROFILE = "910B4"
+
+DeviceSpec = str | int | DeviceProfile | Mapping[str, Any]
+
+
+class Simulation:
+    """One process on one or more simulated devices. The caller is its host thread `main`.
+
+    The arguments take what the same keys of a scenario file do:
+    `Simulation({"profile": "910B4", "memory": "32 GiB"}, executor={"eviction": "lru"})`.
+    A list of devices gives several.
+    """
+
+    def __init__(
+        self,
+        device: DeviceSpec | Sequence[DeviceSpec] = DEFAULT_PROFILE,
+        *,
+        executor: Mapping[str, Any] | None = None,
+        costs: Mapping[str, Duration] | None = None,
+        title: str = "",
+        max_steps: int = MAX_STEPS,
+    ) -> None:
+        with at("device"):
+            profiles = device_profiles(device)
+        with at("executor"):
+            self._options = Options.of(**(executor or {}))
+        with at("costs"):
+            cost_model = Costs.of(**(costs or {}))
+        self.title = title
+        self._engine = Engine(parse_count(max_steps))
+        self.acl = Runtime(self._engine, profiles, cost_model)
+        self._process = Process(self.acl)
+        self._sessions: dict[int, Session] = {}
+        self._threads: dict[str, HostThread] = {}
+        self._trace: Trace | None = None
+        self.acl.set_device(0)
+        self.ge = self.session(0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        names = ", ".join(device.profile.name for device in self.acl.devices)
+        return f"<Simulation on {names} at step {self._engine.steps - 1:,}>"
+
+    @property
+    def now(self) -> int:
+        """The simulated time in nanoseconds."""
+        return self._engine.now
+
+    def session(self, device: int) -> Session:
+        """The GE session of a device. `sim.ge` is that of device 0."""
+        if device not in self._sessions:
+            self._sessions[device] = Session(self._process, device, self._options)
+        return self._sessions[device]
+
+    def spawn(self, function: Callable[..., Any], *args: Any, name: str = "") -> HostThread:
+        """Run `function(*args)` on a new host thread, which starts on the caller's device."""
+        name = name.strip() or getattr(function, "__name__", "thread")
+        unique, number = name, 1
+        while unique in self._threads:  # an ended thread keeps its name in the trace
+            number += 1
+            unique = f"{name} #{number}"
+        self._threads[unique] = self._engine.spawn(unique, lambda: function(*args))
+        return self._threads[unique]
+
+    def sleep(self, duration: Duration) -> None:
+        """Let the calling thread rest while everything else goes on."""
+        self._engine.sleep(parse_duration(duration))
+
+    def wait(self, *awaited: Request | HostThread) -> None:
+        """Block until the given requests and threads have ended; by default, until all work has.
+
+        Raises DeadlockError, and leaves the simulation usable, if that can never happen.
+        """
+        for item in awaited:
+            if isinstance(item, HostThread):
+                self._engine.join(item)
+            else:
+                item.wait()
+        if not awaited:
+            if self._engine.current is not self._engine.main:
+                raise UsageError("only main can wait for all work; name what to wait for")
+            pending = self._process.pending_requests
+            self._engine.wait_for_everything(lambda: self.acl.idle and not pending)
+
+    @property
+    def trace(self) -> Trace:
+        """A snapshot of everything so far, with its findings."""
+        if self._trace is None or self._trace.steps != self._engine.steps:
+            snapshot = self._engine.recorder.snapshot(
+                source="simulation",
+                title=self.title,
+                notes=self._notes(),
+                settings=self._settings(),
+            )
+            self._trace = with_findings(snapshot)
+        return self._trace
+
+    def close(self) -> None:
+        """Unwind the simulated threads. `trace` stays available."""
+        self._engine.close()
+
+    def _notes(self) -> list[str]:
+        notes = ["Simulated. Durations are estimates from the cost model, not measurements."]
+        for profile in dict.fromkeys(device.profile for device in self.acl.devices):
+            if profile.assumed:
+                notes.append(f"Assumed for {profile.name}: {', '.join(profile.assumed)}.")
+        if self._options.eviction != "graph_id":
+            notes.append(
+                f"What-if: eviction order {self._options.eviction}. GE evicts by graph id."
+            )
+        return notes
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "devices": [
+                {key: value for key, value in asdict(device.profile).items() if key != "assumed"}
+                for device in self.acl.devices
+            ],
+            "executor": asdict(self._options),
+            "costs": asdict(self.acl.costs),
+        }
+
+
+def device_profiles(device: DeviceSpec | Sequence[DeviceSpec]) -> list[DeviceProfile]:
+    """The profile of each device that `Simulation(device)` would have."""
+    specs = device if isinstance(device, Sequence) and not isinstance(device, str) else [device]
+    if not specs:
+        raise InputError("at least one device is needed")
+    if len(specs) > MAX_DEVICES:
+        raise LimitError(f"{len(specs)} devices are above the limit of {MAX_DEVICES}")
+    profiles = []
+    for spec in specs:
+        figures = dict(spec) if isinstance(spec, Mapping) else {"profile": spec}
+        profiles.append(DeviceProfile.of(figures.pop("profile", DEFAULT_PROFILE), **figures))
+    return profiles
