@@ -1,5 +1,9 @@
 """A debugger for the Ascend runtime that needs no Ascend card."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from explorer.analysis.summary import summarize
 from explorer.errors import (
     AclError,
     DeadlockError,
@@ -9,8 +13,14 @@ from explorer.errors import (
     SimulatedError,
 )
 from explorer.ge import Model
+from explorer.readers import open_trace as open
 from explorer.simulation import Simulation
 from explorer.trace import Trace
+
+if TYPE_CHECKING:
+    from explorer import charts
+    from explorer.scenario import Scenario, gallery
+    from explorer.widgets import dashboard
 
 __all__ = [
     "AclError",
@@ -19,7 +29,28 @@ __all__ = [
     "GeError",
     "InputError",
     "Model",
+    "Scenario",
     "SimulatedError",
     "Simulation",
     "Trace",
+    "charts",
+    "dashboard",
+    "gallery",
+    "open",
+    "summarize",
 ]
+
+# Loaded on first use, so that a script which only simulates pays for no plotly or ipywidgets.
+_LAZY = {"Scenario": "scenario", "gallery": "scenario", "dashboard": "widgets"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "charts":
+        return import_module("explorer.charts")
+    if name in _LAZY:
+        return getattr(import_module(f"explorer.{_LAZY[name]}"), name)
+    raise AttributeError(f"module 'explorer' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

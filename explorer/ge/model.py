@@ -1,11 +1,14 @@
 """A compiled model, as far as the runtime cares: its sizes and counts."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 from explorer.errors import InputError, at
+from explorer.ge import om
 from explorer.units import Duration, Size, parse_count, parse_duration, parse_flag, parse_size
 
 MAX_NAME_LENGTH = 200
@@ -95,6 +98,19 @@ class Model:
         object.__setattr__(self, "name", name.strip())
         if sum(self.segments) > self.features:
             raise InputError("segments: they add up to more than `features`, which they divide")
+
+    @classmethod
+    def from_om(
+        cls, path: str | os.PathLike[str], name: str | None = None, **overrides: Any
+    ) -> "Model":
+        """The model in a compiled `.om` file. Other fields, such as `run_time`, can be given."""
+        file = Path(path).expanduser()
+        compiled = om.read(file)
+        with at(file):
+            model = cls(compiled.name, **compiled.figures)
+        if "features" in overrides:
+            overrides.setdefault("segments", ())  # they divided the old size
+        return replace(model, name=model.name if name is None else name, **overrides)
 
     def __hash__(self) -> int:
         return hash(self.name)

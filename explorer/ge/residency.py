@@ -3,6 +3,20 @@
 from explorer.engine import Engine
 from explorer.ge.graph_node import GraphNode
 from explorer.ge.instance import Instance
+from explorer.ge.model import Model
+
+
+def definition_row(model: Model) -> dict[str, int | str]:
+    """What the definitions frame says of a model."""
+    return {
+        "name": model.name,
+        "feature_bytes": model.features,
+        "weight_bytes": model.weights,
+        "streams": model.streams,
+        "events": model.events,
+        "dynamic": model.dynamic,
+        "hccl": model.hccl,
+    }
 
 
 class Residencies:

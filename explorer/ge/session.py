@@ -17,6 +17,7 @@ from explorer.ge.options import Options
 from explorer.ge.pools import BlockPool, GrowingPool
 from explorer.ge.process import Process
 from explorer.ge.requests import Request
+from explorer.ge.residency import definition_row
 from explorer.ge.status import GeStatus
 from explorer.ge.user_memory import Range, UserMemory
 from explorer.ge.variables import VariableManager
@@ -211,18 +212,8 @@ class Session:
         if not self._nodes:
             self._executor.initialize()  # not before: it can fail, and only GE's users mind
         engine, table = self._engine, self._engine.recorder["definitions"]
-        table.add(
-            step=engine.log("add", model.name, device=self.device, ref=table.rows),
-            name=model.name,
-            device=self.device,
-            graph_id=graph_id,
-            feature_bytes=model.features,
-            weight_bytes=model.weights,
-            streams=model.streams,
-            events=model.events,
-            dynamic=model.dynamic,
-            hccl=model.hccl,
-        )
+        step = engine.log("add", model.name, device=self.device, ref=table.rows)
+        table.add(step=step, device=self.device, graph_id=graph_id, **definition_row(model))
         lock = Semaphore(engine, f"the lock of {model.name}")
         most = self.options.max_parallel_models or DEFAULT_MAX_INSTANCES
         node = self._nodes[model.name] = GraphNode(graph_id, model, lock, most, built=False)

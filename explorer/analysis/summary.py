@@ -1,0 +1,72 @@
+"""A trace in a few figures, as plain JSON data."""
+
+from typing import Any
+
+import pandas as pd
+
+from explorer.analysis.usage import busiest_device, innermost_blocks, peak, reserved_blocks
+from explorer.trace import Trace
+
+
+def summarize(trace: Trace, device: int | None = None) -> dict[str, Any]:
+    """Peaks are those of `device`, by default the busiest. What the trace cannot say is None."""
+    device = busiest_device(trace) if device is None else device
+    innermost, reserved = innermost_blocks(trace, device), reserved_blocks(trace, device)
+    simulated = trace.source == "simulation"
+
+    def peak_of(blocks: pd.DataFrame, amount: str) -> int | None:
+        known = simulated or (len(blocks) and blocks[amount].notna().all())
+        return peak(blocks, trace.steps, amount) if known else None
+
+    return {
+        "source": trace.source,
+        "title": trace.title,
+        "device": device,
+        "steps": trace.steps,
+        "duration_ns": _duration(trace),
+        "allocations": int(innermost_blocks(trace)["first_step"].count()),
+        "peak_allocated_bytes": peak_of(innermost, "size_bytes"),
+        "peak_reserved_bytes": peak_of(reserved, "size_bytes"),
+        "peak_requested_bytes": peak_of(innermost, "requested_bytes"),
+        "devices": records(trace.devices.drop(columns="assumed")),
+        "evictions": records(evictions(trace)),
+        "failures": records(failures(trace)),
+        "findings": records(trace.findings),
+        "models": records(_definitions(trace)),
+        "requests": {str(k): int(n) for k, n in trace.requests["status"].value_counts().items()},
+        "notes": list(trace.notes),
+    }
+
+
+def evictions(trace: Trace) -> pd.DataFrame:
+    """One row for each graph evicted: `step`, `model`, `reason` and for whom."""
+    decisions = trace.decisions
+    evicted = decisions.loc[decisions["role"] == "evicted", ["step", "term", "resource", "model"]]
+    return evicted.set_axis(["step", "model", "reason", "evicted_for"], axis="columns")
+
+
+def failures(trace: Trace) -> pd.DataFrame:
+    """The errors that reached the program, leaving out those that a lower layer dealt with."""
+    errors = trace.errors
+    columns = ["step", "operation", "subject", "code", "status", "reason", "message"]
+    return errors.loc[~errors["handled"], columns]
+
+
+def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    """A frame's rows as JSON data, with None for what is unknown."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def _definitions(trace: Trace) -> pd.DataFrame:
+    ge_names = {
+        "feature_bytes": "memory_size",
+        "weight_bytes": "weight_size",
+        "streams": "stream_num",
+        "events": "event_num",
+    }
+    return trace.definitions.drop(columns=["id", "step"]).rename(columns=ge_names)
+
+
+def _duration(trace: Trace) -> int | None:
+    times = trace.log["time_ns"].dropna()
+    return int(times.max() - times.min()) if len(times) else None

@@ -1,0 +1,186 @@
+"""Reads the sizes and counts of a compiled `.om` model, seeking past its weights."""
+
+import os
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from google.protobuf.message import DecodeError
+
+from explorer.errors import InputError, LimitError, at
+from explorer.ge.om_messages import model_def_class
+from explorer.units import GiB, format_size
+
+MAGIC = b"IMOD"
+MAX_MODELS = 65_536
+MAX_PARTITIONS = 1024
+MAX_GRAPH_BYTES = GiB
+
+# magic, header size, version, old length, encrypted, type, name, models, new length, dynamic
+_HEADER = struct.Struct("<4sII64xIBxBx32s40xI24xQxB62x")
+_VERSION_1, _VERSION_2 = 0x10000000, 0x20000000
+_FLOW_MODEL = 3
+_NARROW_TABLE = struct.Struct("<I"), struct.Struct("<III")
+_WIDE_TABLE = struct.Struct("<I4x"), struct.Struct("<I4xQQ")
+_MODEL_DEF = 0
+_HBM, _P2P = 0x2, 0x11
+_HCCL_OPERATORS = (b"Hcom", b"Hvd")
+_ATTRIBUTES = {
+    "features": b"memory_size",
+    "weights": b"weight_size",
+    "zero_copy": b"zero_copy_memory_size",
+    "streams": b"stream_num",
+    "events": b"event_num",
+    "notifies": b"notify_num",
+    "variables": b"variable_size",
+    "p2p": b"p2p_memory_size",
+    "session_scope": b"session_scope_memory_size",
+}
+
+
+@dataclass(frozen=True)
+class CompiledModel:
+    name: str
+    chip: str
+    parts: int
+    figures: dict[str, Any]  # named as the fields of Model
+
+
+def read(path: Path) -> CompiledModel:
+    """Raises InputError for anything but a whole, unencrypted model file."""
+    with at(path):
+        try:
+            with path.open("rb") as file:
+                return _read(file, os.fstat(file.fileno()).st_size, path.stem)
+        except OSError as error:
+            raise InputError(error.strerror or "cannot be read") from None
+
+
+def _read(file: IO[bytes], size: int, fallback_name: str) -> CompiledModel:
+    if not MAGIC.startswith(file.read(len(MAGIC))):
+        raise InputError(f"not an .om file: it does not start with {MAGIC.decode()}")
+    header = _HEADER.unpack(_bytes_at(file, 0, _HEADER.size, size, "the header"))
+    _, start, version, old_length, encrypted, kind, name, count, length, dynamic = header
+    if start != _HEADER.size or version not in (_VERSION_1, _VERSION_2):
+        raise InputError(f"an unknown .om header: size {start}, version {version:#x}")
+    if encrypted:
+        raise InputError("the model is encrypted")
+    if size < (whole := start + (length or old_length)):
+        raise InputError(f"truncated: it has {size:,} bytes of {whole:,}")
+    count = max(count, 1) if version == _VERSION_2 else 1
+    if count > MAX_MODELS:
+        raise LimitError(f"{count:,} models are above the limit of {MAX_MODELS:,}")
+
+    layout = _WIDE_TABLE if length or kind == _FLOW_MODEL else _NARROW_TABLE
+    parts: list[dict[str, Any]] = []
+    chip = b""
+    for definition in _definitions(file, size, count, *layout):
+        attributes = _attributes(definition)
+        if not parts:
+            name = definition.name or name
+        if not chip and b"soc_version" in attributes:
+            chip = attributes[b"soc_version"].text
+        parts.append(_figures(definition, attributes))
+    figures = parts[0] if len(parts) == 1 else _combined(parts)
+    name, variables = _text(name) or fallback_name, figures["variables"]
+    figures["variables"] = {f"variables of {name}": variables} if variables else {}
+    figures["dynamic"] = version == _VERSION_2 and (bool(dynamic) or count > 1)
+    return CompiledModel(name, _text(chip), len(parts), figures)
+
+
+def _definitions(
+    file: IO[bytes], size: int, count: int, head: struct.Struct, entry: struct.Struct
+) -> Iterator[Any]:
+    position = _HEADER.size
+    for _ in range(count):
+        (partitions,) = head.unpack(_bytes_at(file, position, head.size, size, "a table"))
+        if partitions > MAX_PARTITIONS:
+            raise InputError(f"damaged: a table lists {partitions:,} partitions")
+        table = _bytes_at(file, position + head.size, partitions * entry.size, size, "a table")
+        position += head.size + len(table)
+        definition = None
+        for kind, _, length in entry.iter_unpack(table):  # partitions follow in table order
+            if position + length > size:
+                raise InputError(f"truncated or damaged: partition {kind} ends past the file")
+            if kind == _MODEL_DEF and definition is None:
+                definition = _parse(file, position, length)
+            position += length
+        if definition is None:
+            raise InputError("it holds no model definition; bundles cannot be read")
+        yield definition
+
+
+def _bytes_at(file: IO[bytes], position: int, length: int, size: int, what: str) -> bytes:
+    if position + length > size:
+        raise InputError(f"truncated: it ends inside {what}, after {size:,} bytes")
+    file.seek(position)
+    return file.read(length)
+
+
+def _parse(file: IO[bytes], position: int, length: int) -> Any:
+    if length > MAX_GRAPH_BYTES:
+        raise LimitError(f"its graph is above the limit of {format_size(MAX_GRAPH_BYTES)}")
+    file.seek(position)
+    try:
+        return model_def_class().FromString(file.read(length))
+    except DecodeError:
+        raise InputError("damaged: its model definition cannot be decoded") from None
+
+
+def _attributes(message: Any) -> dict[bytes, Any]:
+    return {entry.key: entry.value for entry in message.attributes}
+
+
+def _figures(definition: Any, attributes: dict[bytes, Any]) -> dict[str, Any]:
+    figures: dict[str, Any] = {
+        field: attributes[key].number if key in attributes else 0
+        for field, key in _ATTRIBUTES.items()
+    }
+    fixed: Counter[int] = Counter()
+    segments = []
+    rows = attributes[b"sub_memory_info"].table.rows if b"sub_memory_info" in attributes else []
+    for row in rows:
+        kind, _, size, is_fixed = [*row.cells, 0, 0, 0, 0][:4]
+        if is_fixed:
+            fixed[kind] += size
+        elif kind == _HBM:
+            segments.append(size)
+    figures |= {"fixed": fixed[_HBM], "p2p_fixed": fixed[_P2P], "segments": segments}
+    return figures | _operator_figures(definition)
+
+
+def _operator_figures(definition: Any) -> dict[str, Any]:
+    follow_streams: dict[int, int] = {}
+    blocking_streams, groups = set(), set()
+    for graph in definition.graphs:
+        for operator in graph.operators:
+            attributes, stream = _attributes(operator), operator.stream
+            if operator.type.startswith(_HCCL_OPERATORS):
+                used = attributes.get(b"used_stream_num")
+                follow_streams[stream] = max(
+                    follow_streams.get(stream, 0), used.number if used else 0
+                )
+            if b"_is_blocking_op" in attributes and attributes[b"_is_blocking_op"].flag:
+                blocking_streams.add(stream)
+            if b"_hccl_group_id_list" in attributes:
+                groups.update(attributes[b"_hccl_group_id_list"].list.texts)
+    return {
+        "hccl": bool(follow_streams),
+        "follow_streams": sum(follow_streams.values()),
+        "blocking_events": len(blocking_streams),
+        "group_events": len(groups),
+    }
+
+
+def _combined(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    """The parts of a dynamic model all keep their weights loaded, but run one at a time."""
+    largest = {key: max(part[key] for part in parts) for key in parts[0] if key != "segments"}
+    return largest | {"weights": sum(part["weights"] for part in parts)}
+
+
+def _text(raw: bytes) -> str:
+    text = raw.partition(b"\0")[0].decode(errors="replace")
+    return "".join(filter(str.isprintable, text)).strip()[:100]

@@ -1,0 +1,25 @@
+"""A compiled model as a trace: its definition, and nothing that happened."""
+
+from pathlib import Path
+
+from explorer.errors import at
+from explorer.ge import Model, om
+from explorer.ge.residency import definition_row
+from explorer.trace import Recorder, Trace
+
+
+def read_om(path: Path) -> Trace:
+    compiled = om.read(path)
+    with at(path):
+        model = Model(compiled.name, **compiled.figures)
+    recorder = Recorder()
+    recorder["definitions"].add(**definition_row(model))
+    notes = ["A compiled model holds sizes only. Name it in a scenario to load and run it."]
+    if compiled.chip:
+        notes.append(f"Compiled for {compiled.chip}.")
+    if compiled.parts > 1:
+        notes.append(
+            f"A dynamic model in {compiled.parts} parts: weights are their sum, and the other "
+            "figures the largest of any part."
+        )
+    return recorder.snapshot(source="om", title=path.name, notes=notes)

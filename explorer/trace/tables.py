@@ -1,0 +1,159 @@
+"""Reads CSV files as people and spreadsheets save them, and refuses cells that are ambiguous."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources.abc import Traversable
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from explorer.errors import InputError, LimitError
+from explorer.units import GiB, format_size
+
+MAX_BYTES = 4 * GiB
+MAX_ROWS = 20_000_000
+_HEADER_WITHIN = 20  # lines; a title may stand above it
+_DELIMITERS = ",;\t"
+_CHUNK_ROWS = 50_000
+_TEXT = np.dtypes.StringDType()
+_ROUNDED = re.compile(r"[+-]?[\d.,]+[eE]\+?\d+")
+
+Texts = npt.NDArray[Any]
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name once letter case and spacing are ignored."""
+    return re.sub(r"[\s_]", "", name).casefold()
+
+
+class TextTable:
+    """The wanted columns of a file, as stripped text, without its blank rows."""
+
+    def __init__(self, name: str, columns: dict[str, Texts], lines: npt.NDArray[np.int64]) -> None:
+        self.name = name
+        self.lines = lines
+        self._columns = columns
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self._columns
+
+    def text(self, column: str) -> Texts:
+        return self._columns[column]
+
+    def integers(self, column: str, missing: Sequence[str] = ()) -> pd.arrays.IntegerArray:
+        """Whole numbers, exactly. Cells that equal one of `missing` become `<NA>`."""
+        cells = self.text(column)
+        absent = np.zeros(len(cells), dtype=bool)
+        for marker in missing:
+            absent |= cells == marker
+        whole, _, fraction = np.strings.partition(cells, np.array(".", dtype=_TEXT))
+        whole[absent] = "0"
+        digits = np.strings.lstrip(whole, "+-")
+        length = np.strings.str_len(digits)
+        valid = np.strings.isdecimal(digits) & (np.strings.str_len(whole) - length < 2)
+        valid &= (length < 19) | ((length == 19) & (digits <= str(2**63 - 1)))
+        # "12.0" is how pandas saves 12 in a column with gaps; "12.000" may mean twelve thousand.
+        valid &= absent | (fraction == "") | (fraction == "0") | (fraction == "00")
+        if not valid.all():
+            row = int(np.argmin(valid))
+            rounded = _ROUNDED.fullmatch(cells[row])
+            problem = "was rounded by a spreadsheet" if rounded else "is not a whole number"
+            raise self.error(row, column, problem)
+        return pd.arrays.IntegerArray(whole.astype(np.int64), absent)
+
+    def error(self, row: int, column: str, problem: str) -> InputError:
+        cell = self.text(column)[row][:80]
+        return InputError(f"{self.name}, line {self.lines[row]}, {column}: {cell!r} {problem}")
+
+
+def header_keys(source: Traversable) -> set[str]:
+    """The `column_key` of every cell near the top of a file, to tell what kind of table it is."""
+    with _open(source) as file:
+        top = list(islice(file, _HEADER_WITHIN))
+        return {column_key(cell) for _, _, row in _candidate_headers(top) for cell in row}
+
+
+def read_table(
+    source: Traversable, required: Sequence[str], optional: Iterable[str] = ()
+) -> TextTable:
+    """Read the named columns of a UTF-8 file, matching names by `column_key`."""
+    with _open(source) as file:
+        top = list(islice(file, _HEADER_WITHIN))
+        line, delimiter, header = _find_header(source.name, top, required)
+        keys = [column_key(cell) for cell in header]
+        wanted = {
+            x: keys.index(column_key(x)) for x in (*required, *optional) if column_key(x) in keys
+        }
+        for name in wanted:
+            if keys.count(column_key(name)) > 1:
+                raise InputError(f"{source.name}, line {line}: two columns are named {name!r}")
+        rows = _rows(source.name, chain(top[line:], file), delimiter, line, header)
+        pieces: dict[str, list[Texts]] = {name: [np.array([], _TEXT)] for name in wanted}
+        lines = [np.array([], np.int64)]
+        while chunk := list(islice(rows, _CHUNK_ROWS)):
+            if len(lines) * _CHUNK_ROWS > MAX_ROWS:
+                raise LimitError(f"{source.name}: more than the limit of {MAX_ROWS:,} rows")
+            lines.append(np.array([number for number, _ in chunk], np.int64))
+            for name, index in wanted.items():
+                pieces[name].append(np.array([row[index].strip() for _, row in chunk], _TEXT))
+    columns = {name: np.concatenate(pieces.pop(name)) for name in wanted}
+    return TextTable(source.name, columns, np.concatenate(lines))
+
+
+@contextmanager
+def _open(source: Traversable) -> Iterator[io.TextIOWrapper]:
+    try:
+        if isinstance(source, Path) and source.stat().st_size > MAX_BYTES:
+            raise LimitError(f"{source.name}: larger than the limit of {format_size(MAX_BYTES)}")
+        with io.TextIOWrapper(source.open("rb"), encoding="utf-8-sig", newline="") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise InputError(f"{source.name}: not UTF-8 text; save it as CSV UTF-8") from None
+    except csv.Error as error:
+        raise InputError(f"{source.name}: not a CSV file: {error}") from None
+    except OSError as error:
+        raise InputError(f"{source.name}: {error.strerror or 'cannot be read'}") from None
+
+
+def _candidate_headers(top: list[str]) -> Iterator[tuple[int, str, list[str]]]:
+    for number, line in enumerate(top, start=1):
+        for delimiter in _DELIMITERS:
+            row = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+            yield number, delimiter, row
+
+
+def _find_header(name: str, top: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+    missing = list(required)
+    for number, delimiter, row in _candidate_headers(top):
+        keys = {column_key(cell) for cell in row}
+        lacking = [column for column in required if column_key(column) not in keys]
+        if not lacking:
+            return number, delimiter, row
+        missing = min(missing, lacking, key=len)
+    raise InputError(f"{name}: the header has no column {', '.join(map(repr, missing))}")
+
+
+def _rows(
+    name: str, lines: Iterable[str], delimiter: str, header_line: int, header: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    width = max(index for index, cell in enumerate(header) if cell.strip()) + 1
+    for row in reader:
+        if not (row and row[0].strip()) and not "".join(row).strip():
+            continue
+        line = header_line + reader.line_num
+        if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
+            raise InputError(f"{name}, line {line}: {len(row)} cells under a header of {width}")
+        # Files that were joined end to end repeat their header.
+        if row[0] != header[0] or row[:width] != header[:width]:
+            yield line, row
