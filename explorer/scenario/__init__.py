@@ -1,1 +1,5 @@
-"""Scenario files: their schema, their runner and the gallery."""
+"""Scenario files: their format, their runner, and the gallery."""
+
+from explorer.scenario.core import Interrupted, Scenario, gallery
+
+__all__ = ["Interrupted", "Scenario", "gallery"]

@@ -1,0 +1,12 @@
+"""The kinds of step and the top-level sections, one module for each area.
+
+To add an area, write a module with an `area = Area()` and list it here. Sections take effect in
+this order, before the script.
+"""
+
+from explorer.scenario.areas import control, faults, memory, models, neighbours, streams, traffic
+
+_AREAS = [x.area for x in (neighbours, models, faults, memory, streams, control, traffic)]
+
+STEPS = {kind: step for area in _AREAS for kind, step in area.steps.items()}
+SECTIONS = {key: section for area in _AREAS for key, section in area.sections.items()}

@@ -1,0 +1,58 @@
+"""Device buffers, pinned host buffers, and copies between them."""
+
+from typing import Any
+
+from explorer.acl import Block, Stream
+from explorer.acl.copies import Buffer
+from explorer.acl.memory import POLICIES
+from explorer.scenario import keys
+from explorer.scenario.runner import Run
+from explorer.scenario.script import Area
+
+area = Area()
+
+_PAGEABLE = "host"
+_either_side = keys.named("buffer", {_PAGEABLE: lambda run: None})
+_new_buffer = keys.new("buffer", reserved=(_PAGEABLE,))
+
+
+@area.step(
+    "malloc",
+    size=keys.size,
+    name=_new_buffer,
+    owner=keys.text,
+    purpose=keys.text,
+    policy=keys.one_of("page policy", POLICIES),
+    padding=keys.flag,
+)
+def malloc(
+    run: Run, size: int, name: keys.Slot = keys.UNNAMED, purpose: str = "", **options: Any
+) -> None:
+    name.keep(run, run.acl.malloc(size, purpose=purpose or name.label or "buffer", **options))
+
+
+@area.step("malloc_host", size=keys.size, name=_new_buffer, owner=keys.text)
+def malloc_host(run: Run, size: int, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
+    name.keep(run, run.acl.malloc_host(size, **options))
+
+
+@area.step("free", buffer=keys.buffer, synchronize=keys.flag)
+def free(run: Run, buffer: Buffer, synchronize: bool = False) -> None:
+    if isinstance(buffer, Block):
+        run.acl.free(buffer, synchronize=synchronize)
+    elif buffer is not None:
+        if synchronize:
+            run.acl.synchronize_device()
+        run.acl.free_host(buffer)
+
+
+@area.step("memcpy", to=_either_side, from_=_either_side, size=keys.size, stream=keys.stream)
+def memcpy(
+    run: Run, to: Buffer, from_: Buffer, size: int | None = None, stream: Stream | None = None
+) -> None:
+    (stream or run.acl).memcpy(to, from_, size)
+
+
+@area.step("memset", buffer=keys.block, size=keys.size, stream=keys.stream)
+def memset(run: Run, buffer: Block, size: int | None = None, stream: Stream | None = None) -> None:
+    (stream or run.acl).memset(buffer, size)

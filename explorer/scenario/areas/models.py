@@ -1,0 +1,108 @@
+"""Models, and the calls of a GE session."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from explorer.acl import Block, Stream
+from explorer.ge import Model, Session
+from explorer.ge.session import MAX_ADDS
+from explorer.ge.user_memory import BASES
+from explorer.scenario import keys, values
+from explorer.scenario.document import Node
+from explorer.scenario.runner import Run
+from explorer.scenario.script import Area, Scope
+from explorer.units import parse_flag
+
+area = Area()
+area.section_of_steps("models", "add")
+
+
+class Added(NamedTuple):
+    session: Session
+    model: Model
+
+
+def read_model(node: Node, scope: Scope) -> tuple[Callable[..., None], dict[str, Any]]:
+    parsers = values.field_parsers(Model)
+    given = values.keys(node, [*parsers, "om", "device", "instances", "compile"], ["name"])
+    name = values.name(given.pop("name"))
+    if name in scope.definitions["model"]:
+        raise node.error(f"another model is already named {name!r}")
+    if scope.repeats > 1:
+        raise node.error("a model is added once; to have several of it, give it `instances`")
+    options: dict[str, Any] = {"device": 0}
+    if "device" in given:
+        options["device"] = keys.device(given.pop("device"), scope)
+    if "instances" in given:
+        options["instances"] = values.count(given.pop("instances"), MAX_ADDS)
+    if "compile" in given:
+        options["compile"] = values.read(given.pop("compile"), parse_flag)
+    om = given.pop("om", None)
+    figures = values.arguments(given, parsers)
+    if om is not None:
+        path = scope.file(om)
+        with om.blamed():
+            model = Model.from_om(path, name, **figures)
+    elif "weights" in figures or "features" in figures:
+        with node.blamed():
+            model = Model(name, **figures)
+    else:
+        raise node.error(f"model {name!r} needs `weights` and `features`, or an `om` file")
+    scope.definitions["model"][name] = model
+    return add, {"model": model, **options}
+
+
+def add(run: Run, model: Model, device: int, **options: Any) -> None:
+    session = run.sim.session(device)
+    try:
+        session.add(model, **options)
+    finally:
+        if session.models[-1:] == [model]:  # it is there even if compiling it failed
+            run.objects["model", model.name] = Added(session, model)
+
+
+area.steps["add"] = read_model
+
+added_model = keys.named("model")
+
+
+@area.step("load", model=added_model, stream=keys.stream)
+def load(run: Run, model: Added, stream: Stream | None = None) -> None:
+    model.session.load(model.model, stream=stream)
+
+
+@area.step("unload", model=added_model)
+def unload(run: Run, model: Added) -> None:
+    model.session.unload(model.model)
+
+
+@area.step(
+    "run", model=added_model, stream=keys.stream, run_time=keys.duration, name=keys.new("request")
+)
+def run_model(run: Run, model: Added, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
+    request = model.session.run(model.model, **options)
+    name.keep(run, request)
+    if request.status == "pending":
+        run.requests.append(request)
+
+
+@area.step("run_async", model=added_model, run_time=keys.duration, name=keys.new("request"))
+def run_async(run: Run, model: Added, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
+    request = model.session.run_async(model.model, **options)
+    name.keep(run, request)
+    run.requests.append(request)
+
+
+@area.step("set_base", model=added_model, base=keys.one_of("base", BASES), buffer=keys.block)
+def set_base(run: Run, model: Added, base: str, buffer: Block | None = None) -> None:
+    model.session.set_base(model.model, base, buffer)
+
+
+@area.step("pa_remapped", buffer=keys.block)
+def pa_remapped(run: Run, buffer: Block) -> None:
+    run.sim.session(buffer.device).pa_remapped(buffer.address or 0, buffer.requested)
+
+
+@area.step("finalize", device=keys.device)
+def finalize(run: Run, device: int = 0) -> None:
+    run.sim.session(device).finalize()

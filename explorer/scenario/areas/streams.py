@@ -1,0 +1,157 @@
+"""Streams, events, the tasks between them, and waiting for them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from explorer.acl import Event, Stream, events, streams
+from explorer.errors import InputError
+from explorer.scenario import keys, values
+from explorer.scenario.document import Node
+from explorer.scenario.runner import Action, Run
+from explorer.scenario.script import Area, Reader, Scope
+from explorer.units import MILLISECOND, SECOND, format_duration, parse_duration
+
+area = Area()
+
+
+def _timeout(unit: int, unit_name: str) -> Reader:
+    def whole_units(value: object) -> int:
+        if (nanoseconds := parse_duration(value)) % unit or not nanoseconds:
+            raise InputError(f"the runtime takes this timeout in whole {unit_name}, from 1 up")
+        return nanoseconds // unit
+
+    def read(node: Node, scope: Scope) -> int:
+        text = values.text(node)
+        with node.blamed():
+            return whole_units(text)
+
+    return read
+
+
+def _cores(node: Node, scope: Scope) -> int:
+    return values.count(node, max(device.cube_cores for device in scope.devices))
+
+
+def _or_default(run: Run, stream: Stream | None) -> Stream:
+    return stream or run.acl.default_stream
+
+
+@area.step(
+    "create_stream",
+    name=keys.new("stream", reserved=("default",)),
+    owner=keys.text,
+    flags=keys.list_of(keys.one_of("stream flag", streams.FLAGS)),
+    priority=keys.count,
+)
+def create_stream(run: Run, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
+    name.keep(run, run.acl.create_stream(purpose=name.name, **options))
+
+
+@area.step("destroy_stream", stream=keys.stream, force=keys.flag)
+def destroy_stream(run: Run, stream: Stream, force: bool = False) -> None:
+    stream.destroy(force=force)
+
+
+@area.step(
+    "launch",
+    name=keys.text,
+    duration=keys.duration,
+    stream=keys.stream,
+    reads=keys.list_of(keys.block),
+    writes=keys.list_of(keys.block),
+    cores=_cores,
+    owner=keys.text,
+)
+def launch(
+    run: Run, duration: int, name: str = "kernel", stream: Stream | None = None, **options: Any
+) -> None:
+    _or_default(run, stream).launch(name, duration, **options)
+
+
+@area.step(
+    "host_callback", stream=keys.stream, duration=keys.duration, script=keys.other_thread_script
+)
+def host_callback(
+    run: Run, stream: Stream | None = None, script: Sequence[Action] = (), **options: Any
+) -> None:
+    own = run.fork()
+
+    def callback() -> None:
+        own.perform(script)
+
+    _or_default(run, stream).launch_host_func(callback, **options)
+
+
+@area.step("synchronize_stream", stream=keys.stream, timeout=_timeout(MILLISECOND, "milliseconds"))
+def synchronize_stream(run: Run, stream: Stream | None = None, timeout: int = -1) -> None:
+    _or_default(run, stream).synchronize(timeout)
+
+
+@area.step("synchronize_device")
+def synchronize_device(run: Run) -> None:
+    run.acl.synchronize_device()
+
+
+@area.step("query_stream", stream=keys.stream)
+def query_stream(run: Run, stream: Stream | None = None) -> None:
+    _or_default(run, stream).query()
+
+
+@area.step("abort_stream", stream=keys.stream)
+def abort_stream(run: Run, stream: Stream | None = None) -> None:
+    _or_default(run, stream).abort()
+
+
+@area.step(
+    "set_failure_mode", mode=keys.one_of("failure mode", ("stop", "continue")), stream=keys.stream
+)
+def set_failure_mode(run: Run, mode: str, stream: Stream | None = None) -> None:
+    _or_default(run, stream).set_failure_mode(stop=mode == "stop")
+
+
+@area.step(
+    "create_event",
+    name=keys.new("event"),
+    kind=keys.one_of("event kind", events.KINDS),
+    flags=keys.list_of(keys.one_of("event flag", events.FLAGS)),
+    owner=keys.text,
+)
+def create_event(run: Run, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
+    name.keep(run, run.acl.create_event(name.name, **options))
+
+
+@area.step("destroy_event", event=keys.event)
+def destroy_event(run: Run, event: Event) -> None:
+    event.destroy()
+
+
+@area.step("record_event", event=keys.event, stream=keys.stream)
+def record_event(run: Run, event: Event, stream: Stream | None = None) -> None:
+    _or_default(run, stream).record(event)
+
+
+@area.step("wait_event", event=keys.event, stream=keys.stream, timeout=_timeout(SECOND, "seconds"))
+def wait_event(run: Run, event: Event, stream: Stream | None = None, timeout: int = 0) -> None:
+    _or_default(run, stream).wait(event, timeout)
+
+
+@area.step("reset_event", event=keys.event, stream=keys.stream)
+def reset_event(run: Run, event: Event, stream: Stream | None = None) -> None:
+    _or_default(run, stream).reset(event)
+
+
+@area.step("query_event", event=keys.event)
+def query_event(run: Run, event: Event) -> None:
+    event.query()
+
+
+@area.step("synchronize_event", event=keys.event, timeout=_timeout(MILLISECOND, "milliseconds"))
+def synchronize_event(run: Run, event: Event, timeout: int = -1) -> None:
+    event.synchronize(timeout)
+
+
+@area.step("elapsed_time", from_=keys.event, to=keys.event)
+def elapsed_time(run: Run, from_: Event, to: Event) -> None:
+    elapsed = format_duration(from_.elapsed_ms(to) * MILLISECOND)
+    detail = f"{elapsed} passed between the records of {from_.name} and {to.name}."
+    run.engine.log("elapsed_time", to.name, device=to.device.id, detail=detail)

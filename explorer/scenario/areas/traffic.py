@@ -1,0 +1,165 @@
+"""Request traffic: an open loop, on a thread of its own."""
+
+import math
+import random
+import re
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate, count, islice, takewhile
+from typing import Any
+
+from explorer.errors import SimulatedError, unknown_name
+from explorer.scenario import keys, values
+from explorer.scenario.areas.control import new_thread
+from explorer.scenario.document import Node
+from explorer.scenario.request_log import Arrival, read_request_log
+from explorer.scenario.runner import Missing, Run
+from explorer.scenario.script import MAX_SCRIPT_STEPS, Area, Scope
+from explorer.units import SECOND, parse_duration
+
+area = Area()
+area.section_of_steps("traffic", "traffic")
+
+_GENERATED = ("rate", "requests", "duration", "models", "arrivals", "burst")
+_DEFAULT_BURST = 8
+_RATE = re.compile(r"([^/\s]+)\s*(?:/\s*(\w+))?")
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Bursts of requests, at random or regular intervals. Each request draws its own model."""
+
+    mean_gap: float  # nanoseconds between requests
+    burst: int
+    regular: bool
+    shares: dict[str, float]
+    requests: int | None
+    duration: int | None
+
+    def arrivals(self, seed: str) -> Iterable[Arrival]:
+        limit = math.inf if self.duration is None else self.duration
+        return islice(takewhile(lambda x: x[0] < limit, self._endless(seed)), self.requests)
+
+    def _endless(self, seed: str) -> Iterator[Arrival]:
+        # Only `random()` is promised to give the same numbers in every version of Python.
+        draw = random.Random(seed).random
+        names, bounds = list(self.shares), list(accumulate(self.shares.values()))
+        gap, time = self.mean_gap * self.burst, 0
+        for index in count():
+            time = round(index * gap) if self.regular else time - round(gap * math.log(1 - draw()))
+            for _ in range(self.burst):
+                yield time, names[bisect(bounds, draw() * bounds[-1], hi=len(names) - 1)]
+
+
+def read_traffic(node: Node, scope: Scope) -> tuple[Callable[..., None], dict[str, Any]]:
+    given = values.keys(node, ("name", "start", "log", *_GENERATED))
+    scope.add_thread(node)
+    options: dict[str, Any] = {}
+    if "name" in given:
+        options["name"] = new_thread(given["name"], scope)
+    if "start" in given:
+        options["start"] = values.read(given["start"], parse_duration)
+    if "log" not in given:
+        pattern = _pattern(node, given, scope)
+        expected = math.inf if pattern.duration is None else pattern.duration / pattern.mean_gap
+        if pattern.requests is not None:
+            expected = min(expected, pattern.requests)
+        scope.add_steps(node, math.ceil(expected))
+        return traffic, {"arrivals": pattern.arrivals, **options}
+    for key in _GENERATED:
+        if key in given:
+            raise given[key].error("traffic from a `log` takes its times and models from there")
+    path = scope.file(given["log"])
+    with given["log"].blamed():
+        logged = read_request_log(path, scope.definitions["model"])
+    scope.add_steps(node, len(logged))
+    return traffic, {"arrivals": lambda seed: logged, **options}
+
+
+def traffic(
+    run: Run,
+    arrivals: Callable[[str], Iterable[Arrival]],
+    name: keys.Slot = keys.UNNAMED,
+    start: int = 0,
+) -> None:
+    sim, engine = run.sim, run.engine
+    origin, source = sim.now + start, engine.current.source
+
+    def send(own: Run) -> None:
+        engine.current.source = source
+        for offset, model in arrivals(f"{own.seed} {engine.current.name}"):
+            if origin + offset > sim.now:
+                engine.sleep(origin + offset - sim.now)
+            try:
+                added = own.find("model", model)
+                added.session.run_async(added.model)
+            except Missing as missing:
+                engine.log("step_skipped", "traffic", detail=f"Skipped a request: {missing}.")
+            except SimulatedError:
+                pass  # a result: it is in the trace already
+            own.tick()
+
+    name.keep(run, run.spawn(name.name or "traffic", send))
+
+
+area.steps["traffic"] = read_traffic
+
+
+def _pattern(node: Node, given: dict[str, Node], scope: Scope) -> Pattern:
+    if "rate" not in given:
+        raise node.error("traffic needs a `rate`, such as 20/s, or a `log`")
+    if "requests" not in given and "duration" not in given:
+        raise node.error("traffic needs an end: a number of `requests`, or a `duration`")
+    kind = "bursty" if "burst" in given else "poisson"
+    if "arrivals" in given:
+        kind = values.choice(given["arrivals"], "arrivals", ("poisson", "bursty", "regular"))
+    burst = _DEFAULT_BURST if kind == "bursty" else 1
+    if "burst" in given:
+        burst = values.count(given["burst"], 100_000)
+        if not burst:
+            raise given["burst"].error("a burst has at least 1 request")
+    return Pattern(
+        mean_gap=_mean_gap(given["rate"]),
+        burst=1 if kind == "poisson" else burst,
+        regular=kind == "regular",
+        shares=_shares(given.get("models"), node, scope),
+        requests=values.count(given["requests"], MAX_SCRIPT_STEPS) if "requests" in given else None,
+        duration=values.read(given["duration"], parse_duration) if "duration" in given else None,
+    )
+
+
+def _mean_gap(node: Node) -> float:
+    match = _RATE.fullmatch(values.text(node))
+    if not match or not 1e-6 <= (number := _number(match[1])) <= 1e9:
+        raise node.error(f"{node.value!r} is not a rate above zero; write it like '20/s'")
+    with node.blamed():
+        return (parse_duration(f"1 {match[2]}") if match[2] else SECOND) / number
+
+
+def _shares(models: Node | None, node: Node, scope: Scope) -> dict[str, float]:
+    known = scope.definitions["model"]
+    if models is None:
+        entries = [(name, 1.0, node) for name in known]
+    elif isinstance(models.value, dict):
+        entries = [(name, _number(values.text(x)), x) for name, x in models.value.items()]
+    else:
+        entries = [(values.name(entry), 1.0, entry) for entry in values.items(models)]
+    shares: dict[str, float] = {}
+    for name, share, entry in entries:
+        if name not in known:
+            raise entry.error(unknown_name("model", name, known))
+        if not 0 <= share <= 1e12:
+            raise entry.error(f"a model's share is a number of 0 or more, not {entry.value!r}")
+        if share:
+            shares[name] = shares.get(name, 0) + share
+    if not shares:
+        raise (models or node).error("traffic needs a model to send requests to")
+    return shares
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -1,0 +1,190 @@
+"""The Scenario: devices, models and a script, as data that can be changed, saved and run."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from explorer.errors import InputError, unknown_name
+from explorer.scenario import document, values
+from explorer.scenario.document import Node, normal
+from explorer.scenario.plan import KEYS, VERSION, make_plan
+from explorer.scenario.rebuild import check_same_run, describe
+from explorer.scenario.runner import Progress, Run
+from explorer.scenario.settings import with_setting
+from explorer.simulation import Simulation
+from explorer.trace import Trace
+
+_GALLERY_FOLDER = Path(__file__).parent / "gallery"
+_FIRST_IN_GALLERY = (
+    "three_models",
+    "stream_exhaustion",
+    "hccl_pinned",
+    "futile_eviction",
+    "async_serving",
+)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a scenario. `trace` has everything up to that moment."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        super().__init__()
+        self.simulation = simulation  # still open after `simulate`, and closed after `run`
+
+    @property
+    def trace(self) -> Trace:
+        trace = self.simulation.trace
+        return trace.replace(notes=[*trace.notes, "Interrupted before the end of the script."])
+
+
+class Scenario:
+    """Immutable, and checked when it is made. docs/scenarios.md describes the format."""
+
+    __slots__ = ("_folder", "_name", "_plan", "_root")
+
+    def __init__(self, root: Node, folder: Path, name: str) -> None:
+        """Use `load`, `from_yaml` or `from_simulation`."""
+        self._root = root
+        self._folder = folder
+        self._name = name
+        self._plan = make_plan(root, folder, name)
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str]) -> "Scenario":
+        """Read a file or, if there is none of that name, a scenario of the gallery."""
+        path = Path(source)
+        origin, names = str(path), gallery_names()
+        try:
+            if not path.is_file() and normal(origin) in names:
+                path = _GALLERY_FOLDER / f"{normal(origin)}.yaml"
+                origin = path.name
+            with path.open("rb") as file:
+                content = file.read(document.MAX_BYTES + 1)
+        except (OSError, ValueError) as error:
+            if isinstance(error, FileNotFoundError) and origin == path.stem:
+                hint = unknown_name("gallery scenario", origin, names)
+                raise InputError(f"{origin}: there is no such file, and it is an {hint}") from None
+            problem = getattr(error, "strerror", error)
+            raise InputError(f"{origin}: cannot read the scenario: {problem}") from None
+        return cls(document.parse(content, origin), path.absolute().parent, path.stem)
+
+    @classmethod
+    def from_yaml(cls, text: str | bytes, name: str = "scenario.yaml") -> "Scenario":
+        """Read text, such as an upload. The files that it names are in the current folder."""
+        return cls(document.parse(text, name), Path.cwd(), Path(name).stem)
+
+    @classmethod
+    def from_simulation(cls, sim: Simulation) -> "Scenario":
+        """The GE calls, sleeps, waits and holds that `sim`'s main thread has made.
+
+        Raises InputError unless running the result repeats `sim`'s log, row for row.
+        """
+        text = document.dump(document.from_python(describe(sim), "the simulation"), {})
+        scenario = cls.from_yaml(text)
+        check_same_run(sim.trace, scenario.run())
+        return scenario
+
+    @property
+    def title(self) -> str:
+        return self._plan.title
+
+    @property
+    def description(self) -> str:
+        return self._plan.description
+
+    @property
+    def slow(self) -> bool:
+        """Does it take long enough that it should run only when someone asks for it?"""
+        return self._plan.slow
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Scenario":
+        """A copy with values replaced, by dotted path: `{"models.chat.weights": "8 GiB"}`.
+
+        None removes a key, which brings back its default.
+        """
+        root = self._root
+        for path, value in settings.items():
+            root = with_setting(root, path, value)
+        return Scenario(root, self._folder, self._name)
+
+    def with_steps(self, steps: Iterable[str | Mapping[str, Any]]) -> "Scenario":
+        """A copy with more steps at the end of its script: `[{"load": "chat"}, "wait"]`."""
+        given = values.keys(self._root, KEYS)
+        script = values.items(given["script"]) if "script" in given else ()
+        listed = [steps] if isinstance(steps, str | Mapping) else steps
+        added = [
+            document.from_python(step, f"step {number}")
+            for number, step in enumerate(listed, start=len(script) + 1)
+        ]
+        given["script"] = Node((*script, *added), self._root.origin, key="script")
+        return Scenario(replace(self._root, value=given), self._folder, self._name)
+
+    def simulate(self, progress: Progress | None = None) -> Simulation:
+        """Run the script, wait for the work that it leaves, and keep the simulation open.
+
+        `progress(done, total)` hears of the script's steps. Ctrl-C raises `Interrupted`.
+        """
+        plan = self._plan
+        sim = plan.simulation()
+        try:
+            Run(sim, plan.seed, plan.total, progress).perform_all(plan.actions)
+        except KeyboardInterrupt:
+            raise Interrupted(sim) from None
+        except BaseException:
+            sim.close()
+            raise
+        if progress:
+            progress(plan.total, plan.total)
+        return sim
+
+    def run(self, progress: Progress | None = None) -> Trace:
+        """Like `simulate`, but close the simulation and return its trace."""
+        try:
+            sim = self.simulate(progress)
+        except Interrupted as interrupt:
+            interrupt.simulation.close()
+            raise
+        with sim:
+            return sim.trace
+
+    def to_yaml(self, folder: str | os.PathLike[str] = ".") -> str:
+        """The text of a scenario file to be kept in `folder`. Comments are not kept."""
+        given = {"version": Node(str(VERSION), "")} | values.keys(self._root, KEYS)
+        ordered = {key: given[key] for key in KEYS if key in given and key != "anchors"}
+        paths = {
+            node: Path(os.path.relpath(path, folder)).as_posix()
+            for node, path in self._plan.files.items()
+        }
+        return document.dump(Node(ordered, ""), paths)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scenario, (self._root, self._folder, self._name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Scenario) and self.to_yaml() == other.to_yaml()
+
+    def __hash__(self) -> int:
+        return hash(self.to_yaml())
+
+    def __repr__(self) -> str:
+        return f"<Scenario {self.title!r}>"
+
+
+def gallery_names() -> list[str]:
+    names = {path.stem for path in _GALLERY_FOLDER.glob("*.yaml")}
+    first = [name for name in _FIRST_IN_GALLERY if name in names]
+    return first + sorted(names.difference(first))
+
+
+def gallery() -> dict[str, Scenario]:
+    """The scenarios that come with the package, by name. Listing them runs none."""
+    return {
+        name: Scenario(
+            document.parse((_GALLERY_FOLDER / f"{name}.yaml").read_bytes(), f"{name}.yaml"),
+            _GALLERY_FOLDER,
+            name,
+        )
+        for name in gallery_names()
+    }

@@ -1,0 +1,106 @@
+"""The top level of a scenario: checked, and ready to run any number of times."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from explorer.acl import Costs, DeviceProfile
+from explorer.acl.profiles import FIGURES
+from explorer.ge import Options
+from explorer.scenario import values
+from explorer.scenario.areas import SECTIONS, STEPS
+from explorer.scenario.document import Node, normal
+from explorer.scenario.runner import Action, Run
+from explorer.scenario.script import Scope
+from explorer.simulation import DEFAULT_PROFILE, Simulation, device_profiles
+from explorer.units import parse_duration, parse_flag
+
+VERSION = 1
+
+_ABOUT = ("version", "title", "description", "slow", "anchors")
+KEYS = (*_ABOUT, "seed", "device", "executor", "costs", *SECTIONS, "script")
+
+
+@dataclass(frozen=True)
+class Plan:
+    title: str
+    description: str
+    slow: bool
+    seed: int
+    devices: list[DeviceProfile]
+    executor: dict[str, Any]
+    costs: dict[str, Any]
+    actions: list[Action]
+    total: int
+    files: dict[int, Path]
+
+    def simulation(self) -> Simulation:
+        return Simulation(self.devices, executor=self.executor, costs=self.costs, title=self.title)
+
+
+def make_plan(root: Node, folder: Path, name: str) -> Plan:
+    if not isinstance(root.value, dict) or not root.value:
+        problem = "it is not a scenario" if root.value else "it is empty"
+        raise root.error(f"{problem}; a scenario has keys such as device, models and script")
+    _check_version(root.value)
+    given = values.keys(root, KEYS)
+    absent = Node(None, root.origin)
+    devices = _devices(given.get("device", absent))
+    scope = Scope(STEPS, folder, devices)
+    actions = [x for key, read in SECTIONS.items() if key in given for x in read(given[key], scope)]
+    actions += scope.script(given.get("script", absent))
+    scope.check_names()
+    costs = dict.fromkeys((field.name for field in fields(Costs)), parse_duration)
+    plan = Plan(
+        title=_prose(given.get("title", absent)) or name,
+        description=_prose(given.get("description", absent)),
+        slow="slow" in given and values.read(given["slow"], parse_flag),
+        seed=values.count(given["seed"], 2**64) if "seed" in given else 0,
+        devices=devices,
+        executor=_settings(given.get("executor", absent), values.field_parsers(Options)),
+        costs=_settings(given.get("costs", absent), costs),
+        actions=actions,
+        total=scope.total,
+        files=scope.files,
+    )
+    # Adding the models to a spare simulation finds what only GE knows, such as a clash of ids.
+    with root.blamed():
+        spare = plan.simulation()
+    with spare:
+        Run(spare).perform_all([action for action in actions if action.kind == "add"])
+    return plan
+
+
+def _check_version(given: dict[str, Node]) -> None:
+    """Before anything else, since a later format will have keys that this one lacks."""
+    for key, node in given.items():
+        if normal(key) == "version" and not 1 <= (version := values.count(node)) <= VERSION:
+            raise node.error(
+                f"this NPU Explorer reads scenario format {VERSION}, not {version}"
+                + ("; upgrade it" if version else "")
+            )
+
+
+def _prose(node: Node) -> str:
+    return "" if node.value is None else values.text(node)
+
+
+def _settings(node: Node, parsers: Any) -> dict[str, Any]:
+    return values.arguments(values.keys(node, parsers), parsers)
+
+
+def _devices(node: Node) -> list[DeviceProfile]:
+    profiles = [_device(entry) for entry in values.items(node)]
+    with node.blamed():
+        return device_profiles(DEFAULT_PROFILE if node.value is None else profiles)
+
+
+def _device(node: Node) -> DeviceProfile:
+    is_name = isinstance(node.value, str)
+    given = {"profile": node} if is_name else values.keys(node, ["profile", *FIGURES])
+    profile = given.pop("profile", Node(DEFAULT_PROFILE, node.origin))
+    name, figures = values.text(profile), values.arguments(given, FIGURES)
+    with profile.blamed():
+        base = DeviceProfile.of(name)
+    with node.blamed():
+        return DeviceProfile.of(base, **figures)

@@ -1,0 +1,86 @@
+"""Reads a CSV file of requests: when each arrived, and for which model."""
+
+import re
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+from explorer.errors import InputError, unknown_name
+from explorer.trace.export import GUARD
+from explorer.trace.tables import TextTable, read_table
+from explorer.units import MAX_DURATION, MICROSECOND, parse_duration
+
+Arrival = tuple[int, str]  # nanoseconds from the start of the traffic, and the model
+
+# The names that the column of times can have, with the unit that each implies.
+_TIME_COLUMNS = {
+    f"{stem}{suffix}": unit
+    for stem in ("time", "timestamp")
+    for unit in ("", "s", "ms", "us", "ns")
+    for suffix in ((f"_{unit}", f" ({unit})") if unit else ("",))
+} | {"queued_ns": "ns"}  # as in the requests of an export
+_NUMBER = re.compile(r"\+?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})(e-\d{1,2})?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # "1,500" could be either
+_ROUNDED = re.compile(r"[\d.,]+e\+?\d+", re.IGNORECASE)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d[ T]\d")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def read_request_log(path: Path, models: Collection[str]) -> list[Arrival]:
+    """The requests in order of time. Dates and Unix times count from the earliest of them."""
+    table = read_table(path, ["model"], _TIME_COLUMNS)
+    columns = [column for column in _TIME_COLUMNS if column in table]
+    if len(columns) != 1:
+        found = f"has {' and '.join(columns)}" if columns else "has none"
+        raise InputError(
+            f"{table.name}: it needs one column of times, such as time_ms, but {found}"
+        )
+    if not len(table):
+        raise InputError(f"{table.name}: it has no requests")
+    times = _times(table, columns[0])
+    start = min(times) if min(times) > MAX_DURATION else 0
+    if max(times) - start > MAX_DURATION:
+        raise table.error(times.index(max(times)), columns[0], "is over a year after the start")
+    arrivals = zip((time - start for time in times), _models(table, models), strict=True)
+    return sorted(arrivals, key=lambda arrival: arrival[0])
+
+
+def _models(table: TextTable, known: Collection[str]) -> list[str]:
+    names = {GUARD + name: name for name in known} | {name: name for name in known}
+    cells = table.text("model").tolist()
+    for row, cell in enumerate(cells):
+        if cell not in names:
+            problem = unknown_name("model", cell, known)
+            raise InputError(f"{table.name}, line {table.lines[row]}: {problem}")
+    return [names[cell] for cell in cells]
+
+
+def _times(table: TextTable, column: str) -> list[int]:
+    unit = parse_duration(f"1 {_TIME_COLUMNS[column]}") if _TIME_COLUMNS[column] else 0
+    times = []
+    for row, cell in enumerate(table.text(column).tolist()):
+        try:
+            times.append(_time(cell, unit))
+        except InputError as error:
+            raise table.error(row, column, str(error)) from None
+    return times
+
+
+def _time(cell: str, unit: int) -> int:
+    if _DECIMAL_COMMA.fullmatch(cell):
+        cell = cell.replace(",", ".")
+    if _NUMBER.fullmatch(cell):
+        if not unit and Decimal(cell):
+            raise InputError("has no unit; name the column time_s, time_ms, time_us or time_ns")
+        return round(Decimal(cell) * unit)
+    if _ROUNDED.fullmatch(cell):
+        raise InputError("was rounded by a spreadsheet")
+    try:
+        if not _DATE.match(cell):
+            return parse_duration(cell)
+        moment = datetime.fromisoformat(cell)
+    except ValueError:
+        raise InputError("is not a time like 1500, 1.5, 40 ms or 2026-03-01 12:00:00.250") from None
+    since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+    return since // timedelta(microseconds=1) * MICROSECOND

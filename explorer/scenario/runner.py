@@ -1,0 +1,126 @@
+"""Performs a checked script on a simulation."""
+
+import copy
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from explorer.engine import HostThread
+from explorer.errors import DeadlockError, InputError, SimulatedError
+from explorer.ge import Request
+from explorer.scenario.document import Node
+from explorer.simulation import Simulation
+
+Progress = Callable[[int, int], object]
+
+_REPORTS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Late:
+    """An argument that is known only when its step runs, such as the stream that a name means."""
+
+    resolve: Callable[["Run"], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """One step, ready to run."""
+
+    kind: str
+    function: Callable[..., object]
+    arguments: dict[str, Any]
+    late: dict[str, Late]
+    node: Node
+    source: str
+
+
+class Missing(Exception):
+    """A step names something that does not exist now, so the step is skipped."""
+
+
+class _StepError(Exception):
+    """Carries an InputError past the steps around its own, which would add their places too."""
+
+
+class _Meter:
+    def __init__(self, total: int, progress: Progress | None) -> None:
+        self.total = total
+        self.done = 0
+        self._progress = progress
+        self._stride = max(1, total // _REPORTS)
+
+    def tick(self) -> None:
+        self.done += 1
+        if self._progress and self.done % self._stride == 0 and self.done < self.total:
+            self._progress(self.done, self.total)
+
+
+class Run:
+    """What a step works with. Each thread has its own, and all share the named objects."""
+
+    def __init__(
+        self, sim: Simulation, seed: int = 0, total: int = 0, progress: Progress | None = None
+    ) -> None:
+        self.sim = sim
+        self.acl = sim.acl
+        self.engine = sim.acl.engine
+        self.seed = seed
+        self.objects: dict[tuple[str, str], Any] = {}  # by kind and name
+        self.counters: dict[str, int] = {}
+        self.requests: list[Request] = []  # this thread's own, since it last waited
+        self.settled_at = -1  # the length of the log when nothing could last run any more
+        self.tick = _Meter(total, progress).tick
+
+    def perform_all(self, script: Sequence[Action]) -> None:
+        """On main: perform a whole script, and wait for the work that it leaves."""
+        main = self.engine.main
+        try:
+            with self.engine.interrupts_deferred():
+                self.perform(script)
+                if self.settled_at != self.engine.steps:
+                    main.source = "the end of the script"
+                    self.wait_for_everything()
+        except _StepError as carrier:
+            raise carrier.args[0] from None
+        finally:
+            main.source = None
+
+    def perform(self, script: Sequence[Action]) -> None:
+        engine = self.engine
+        for action in script:
+            engine.current.source = action.source
+            try:
+                late = {key: value.resolve(self) for key, value in action.late.items()}
+                action.function(self, **action.arguments, **late)
+            except DeadlockError:
+                self.settled_at = engine.steps
+            except SimulatedError:
+                pass  # a result: it is in the trace already
+            except Missing as missing:
+                detail = f"Skipped `{action.kind}` at {action.source}: {missing}."
+                engine.log("step_skipped", action.kind, detail=detail)
+            except InputError as error:
+                raise _StepError(action.node.error(error, type(error))) from None
+            self.tick()
+            engine.checkpoint()
+
+    def wait_for_everything(self) -> None:
+        with suppress(DeadlockError):  # recorded, like any failure
+            self.sim.wait()
+        self.settled_at = self.engine.steps
+
+    def fork(self) -> "Run":
+        """The Run of another thread, which sees the counters as they are now."""
+        other = copy.copy(self)
+        other.counters, other.requests = dict(self.counters), []
+        return other
+
+    def spawn(self, name: str, function: Callable[["Run"], object]) -> HostThread:
+        return self.sim.spawn(function, self.fork(), name=name)
+
+    def find(self, kind: str, name: str) -> Any:
+        if (kind, name) not in self.objects:
+            raise Missing(f"there is no {kind} {name!r}, as its creation failed or is yet to come")
+        return self.objects[kind, name]

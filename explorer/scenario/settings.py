@@ -1,0 +1,79 @@
+"""Changes one value of a document, given its dotted path: `models.chat.weights`."""
+
+from dataclasses import replace
+
+from explorer.errors import InputError, unknown_name
+from explorer.scenario.document import MAX_DEPTH, Node, from_python, normal
+
+_EVERY = "*"
+
+
+def with_setting(root: Node, path: str, value: object) -> Node:
+    """A copy of `root` with the value at `path` set, or removed if `value` is None."""
+    origin = f"setting {path.strip()}"
+    parts = [part.strip() for part in path.split(".")]
+    if not all(parts) or len(parts) > MAX_DEPTH:
+        raise InputError(f"{origin}: write it as keys joined by dots, such as device.memory")
+    return _set(root, "", parts, from_python(value, origin))
+
+
+def _set(node: Node, key: str, parts: list[str], new: Node) -> Node:
+    """`node`, which stands under `key`, with `new` at the path `parts` below it."""
+    if not parts:
+        return new
+    if isinstance(node.value, str) and key == "device":
+        node = replace(node, value={"profile": node})
+    is_entry = parts[0].isdecimal() or parts[0] == _EVERY or key == "models"
+    if key in ("device", "models", "neighbours", "faults", "traffic") and is_entry:
+        # These lists may be left out, or written as their only entry.
+        if node.value is None:
+            node = replace(node, value=(node,) if key == "device" else ())
+        elif not isinstance(node.value, tuple):
+            node = replace(node, value=(node,))
+    if isinstance(node.value, tuple):
+        return replace(node, value=_set_entries(node.value, key, parts, new))
+    if isinstance(node.value, str):
+        raise new.error(f"{key} is the single value {node.value!r}, so it has no {parts[0]!r}")
+    pairs = dict(node.value or {})
+    length, found = _find(parts, list(pairs)) or (1, -1)
+    written = list(pairs)[found] if found >= 0 else parts[0]
+    # The models of traffic are a mapping, unlike the top-level list.
+    below = "shares" if key == "traffic" else normal(written)
+    pairs[written] = _set(pairs.get(written, Node(None, new.origin)), below, parts[length:], new)
+    if pairs[written].value is None and found >= 0:
+        del pairs[written]
+    return replace(node, value=pairs)
+
+
+def _set_entries(
+    entries: tuple[Node, ...], key: str, parts: list[str], new: Node
+) -> tuple[Node, ...]:
+    names = [_name(entry) for entry in entries]
+    chosen = range(len(entries))
+    if found := _find(parts, names):
+        parts, chosen = parts[found[0] :], range(found[1], found[1] + 1)
+    elif parts[0].isdecimal() and len(parts[0]) < 10 and int(parts[0]) < len(entries):
+        parts, chosen = parts[1:], range(int(parts[0]), int(parts[0]) + 1)
+    elif parts[0] == _EVERY and entries:
+        parts = parts[1:]
+    elif key not in ("device", "traffic") or parts[0].isdecimal() or not entries:
+        known = [name or str(index) for index, name in enumerate(names)]
+        raise new.error(unknown_name(f"entry of {key}", parts[0], known))
+    inner = key if key in ("device", "traffic") else ""
+    changed = (_set(x, inner, parts, new) if i in chosen else x for i, x in enumerate(entries))
+    return tuple(entry for entry in changed if entry.value is not None)
+
+
+def _find(parts: list[str], names: list[str]) -> tuple[int, int] | None:
+    """How many parts spell one of `names`, which may have dots in them, and which one."""
+    for spell in (str, normal):
+        spelt = [spell(name) for name in names]
+        for length in range(len(parts), 0, -1):
+            if (wanted := spell(".".join(parts[:length]))) in spelt:
+                return length, spelt.index(wanted)
+    return None
+
+
+def _name(entry: Node) -> str:
+    pairs = entry.value if isinstance(entry.value, dict) else {}
+    return next((str(x.value).strip() for key, x in pairs.items() if normal(key) == "name"), "")

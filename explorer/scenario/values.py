@@ -1,0 +1,156 @@
+"""What the values of a document mean. Each error names the file, the line and the key."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import fields
+from functools import cache
+from typing import Any, TypeVar
+
+from explorer.errors import InputError, unknown_name
+from explorer.scenario.document import Node, normal
+from explorer.units import MILLISECOND, parse_count
+
+MAX_NAME_LENGTH = 200
+
+Value = TypeVar("Value")
+Parser = Callable[[Any], Any]
+
+_WORDS = (
+    dict.fromkeys(("true", "yes", "on"), True)
+    | dict.fromkeys(("false", "no", "off"), False)
+    | {"null": None}
+)
+_WHOLE = re.compile(r"([+-]?\d{1,30}(?:_\d{1,30}){0,9})(?:\.0*)?(?:e\+?(\d{1,2}))?")
+_HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
+_DECIMAL = re.compile(r"[+-]?\d{0,15}\.\d{1,15}")
+
+
+def text(node: Node) -> str:
+    if not isinstance(node.value, str):
+        raise node.error(f"expected one value, but found {_described(node)}")
+    return node.value.strip()
+
+
+def name(node: Node) -> str:
+    given = text(node)
+    if not given or len(given) > MAX_NAME_LENGTH or any(letter < " " for letter in given):
+        raise node.error(f"a name is one line of 1 to {MAX_NAME_LENGTH} characters")
+    return given
+
+
+def choice(node: Node, what: str, known: Collection[str]) -> str:
+    if (word := normal(text(node))) not in known:
+        raise node.error(unknown_name(what, text(node), known))
+    return word
+
+
+def items(node: Node) -> tuple[Node, ...]:
+    """The entries of a list. One entry may be written without the list around it."""
+    if node.value is None:
+        return ()
+    return node.value if isinstance(node.value, tuple) else (node,)
+
+
+def pairs(node: Node) -> dict[str, Node]:
+    """The entries of a mapping whose keys are the user's own names."""
+    if node.value is not None and not isinstance(node.value, dict):
+        raise node.error(f"expected `key: value` pairs, but found {_described(node)}")
+    return node.value or {}
+
+
+def keys(node: Node, known: Collection[str], required: Iterable[str] = ()) -> dict[str, Node]:
+    """The entries of a mapping whose keys must be among `known`, in any letter case."""
+    found: dict[str, Node] = {}
+    for written, child in pairs(node).items():
+        key = normal(written)
+        if key not in known:
+            raise unknown_key(child, "key", written, known)
+        if key in found:
+            raise child.error(f"the key {key!r} is repeated from line {found[key].line}")
+        found[key] = child
+    for key in required:
+        if key not in found:
+            raise node.error(f"the key {key!r} is missing")
+    return found
+
+
+def unknown_key(node: Node, what: str, written: str, known: Iterable[str]) -> InputError:
+    problem = str(unknown_name(what, written, known))
+    if ":" in written:
+        problem = f"unknown {what} {written!r}; put a space after the colon"
+    elif written[:1].isdigit() and node.value is None:
+        problem = f"a comma cuts off {written!r}; write numbers with a point and no separators"
+    return Node(None, node.origin, node.line).error(problem)
+
+
+def read(node: Node, parse: Callable[[Any], Value]) -> Value:
+    """The value as `parse` understands it."""
+    given = argument(node, parse)
+    with node.blamed():
+        return parse(given)
+
+
+def count(node: Node, most: int = 2**31) -> int:
+    return read(node, lambda given: parse_count(given, most))
+
+
+def argument(node: Node, parse: Parser) -> Any:
+    """The Python value to hand to `parse`."""
+    if node.value is None:
+        raise node.error("it has no value")
+    # Python's bare numbers are nanoseconds, which nobody means in a file. As text they are refused.
+    return text(node) if isinstance(node.value, str) and is_duration(parse) else typed(node)
+
+
+def arguments(given: Mapping[str, Node], parsers: Mapping[str, Parser]) -> dict[str, Any]:
+    """Checked keyword arguments for a class whose fields `parsers` describes."""
+    for key, node in given.items():
+        read(node, parsers[key])
+    return {key: argument(node, parsers[key]) for key, node in given.items()}
+
+
+def typed(node: Node) -> Any:
+    """Numbers and flags as Python's, and everything else as text."""
+    if isinstance(node.value, tuple):
+        return [typed(item) for item in node.value]
+    if isinstance(node.value, dict):
+        return {key: typed(child) for key, child in node.value.items()}
+    if node.value is None:
+        return None
+    word = node.value.strip().casefold()
+    if word in _WORDS:
+        return _WORDS[word]
+    if whole := _WHOLE.fullmatch(word):
+        if re.match(r"[+-]?0\d", word):
+            raise node.error(f"{word!r} is ambiguous, since YAML reads it as octal; drop the 0")
+        if re.search(r"\.000$", word):
+            raise node.error(f"{word!r} is ambiguous; write it without a point")
+        return int(whole[1]) * 10 ** int(whole[2] or 0)
+    if _HEXADECIMAL.fullmatch(word):
+        return int(word, 16)
+    return float(word) if _DECIMAL.fullmatch(word) else node.value.strip()
+
+
+def is_duration(parse: Parser) -> bool:
+    try:
+        return bool(parse("1 ms") == MILLISECOND)
+    except InputError:
+        return False
+
+
+@cache
+def field_parsers(cls: type) -> dict[str, Parser]:
+    """How a dataclass of `Parsed` fields reads each one."""
+    return {x.name: getattr(vars(cls).get(x.name), "parse", _as_given) for x in fields(cls)}
+
+
+def _as_given(value: object) -> object:
+    return value
+
+
+def _described(node: Node) -> str:
+    if isinstance(node.value, str):
+        return repr(node.value[:60])
+    if node.value is None:
+        return "nothing"
+    return "a list" if isinstance(node.value, tuple) else "`key: value` pairs"
