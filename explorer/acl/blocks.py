@@ -1,6 +1,6 @@
 """Blocks of memory at every layer, and the ledger through which allocators record them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from explorer.engine import Engine
 from explorer.trace import NULL
@@ -29,6 +29,7 @@ class Block:
     purpose: str
     stream: int | None = None
     live: bool = True
+    engine: Engine | None = field(default=None, repr=False)  # tells simulations apart
 
 
 @dataclass(eq=False, slots=True)
@@ -38,6 +39,7 @@ class HostBuffer:
     size: int
     block: Block | None = None
     live: bool = True
+    engine: Engine | None = field(default=None, repr=False)
 
 
 class Ledger:
@@ -46,6 +48,8 @@ class Ledger:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._table = engine.recorder["allocations"]
+        self._log = engine.recorder["log"]
+        self._end_cell = self._table.offsets["last_step"]
 
     def open(
         self,
@@ -63,40 +67,55 @@ class Ledger:
         backs: str = "",
     ) -> Block:
         """Record a new block. `backs` names the allocator that will carve it up, if one will."""
-        step = self._engine.log(
-            _KINDS[layer][0],
-            owner,
-            device=device,
-            stream=NULL if stream is None else stream,
-            ref=self._table.rows,
-            size=size,
-            detail=purpose,
+        engine, table, symbols = self._engine, self._table, self._engine.symbols
+        row = table.rows
+        block = Block(
+            row, device, layer, address, size, requested, owner, purpose, stream, True, engine
         )
-        row = self._table.add(
-            device=device,
-            layer=layer,
-            allocator=allocator,
-            backs=backs,
-            parent=None if parent is None else parent.id,
-            address=address,
-            requested_bytes=requested,
-            size_bytes=size,
-            owner=owner,
-            purpose=purpose,
-            stream=stream,
-            first_step=step,
+        table.cells.frombytes(
+            table.pack(
+                device,
+                symbols[layer],
+                symbols[allocator],
+                symbols[backs],
+                NULL if parent is None else parent.id,
+                NULL if address is None else address,
+                requested,
+                size,
+                symbols[owner],
+                symbols[purpose],
+                NULL if stream is None else stream,
+                self._write(_KINDS[layer][0], block),
+                NULL,
+            )
         )
-        return Block(row, device, layer, address, size, requested, owner, purpose, stream)
+        table.rows = row + 1
+        return block
 
     def close(self, block: Block) -> None:
         block.live = False
-        step = self._engine.log(
-            _KINDS[block.layer][1],
-            block.owner,
-            device=block.device,
-            stream=NULL if block.stream is None else block.stream,
-            ref=block.id,
-            size=block.size,
-            detail=block.purpose,
+        step = self._write(_KINDS[block.layer][1], block)
+        self._table.cells[block.id * self._table.width + self._end_cell] = step
+
+    def _write(self, kind: str, block: Block) -> int:
+        """`engine.log`, spelled out because a replay comes here a million times."""
+        engine, log = self._engine, self._log
+        symbols, thread = engine.symbols, engine.current
+        log.cells.frombytes(
+            log.pack(
+                engine.now,
+                block.device,
+                thread.symbol,
+                NULL if block.stream is None else block.stream,
+                symbols[kind],
+                symbols[block.owner],
+                block.id,
+                block.size,
+                symbols[block.purpose],
+                thread.cause,
+                NULL,
+            )
         )
-        self._table.update(block.id, last_step=step)
+        step = log.rows
+        log.rows = step + 1
+        return step

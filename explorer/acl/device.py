@@ -15,6 +15,8 @@ from explorer.trace import NULL
 from explorer.units import format_size
 
 if TYPE_CHECKING:
+    from explorer.acl.callbacks import CallbackThreads
+    from explorer.acl.stream_core import StreamCore
     from explorer.acl.streams import Stream
     from explorer.acl.tasks import Task, TaskQueue
 
@@ -24,7 +26,7 @@ class Context:
     """The default context. It lives while the set-device count is above zero."""
 
     references: int = 0
-    streams: dict[int, "Stream"] = field(default_factory=dict)
+    streams: dict[int, "StreamCore"] = field(default_factory=dict)
     default_stream: "Stream | None" = None
     overflow: Block | None = None
     stopped_by: "Task | None" = None  # the failure that stopped all of its streams
@@ -60,13 +62,20 @@ class Device:
     """The counters cover every process, since all of them draw on the same pools."""
 
     def __init__(
-        self, id: int, profile: DeviceProfile, engine: Engine, costs: Costs, faults: Faults
+        self,
+        id: int,
+        profile: DeviceProfile,
+        engine: Engine,
+        costs: Costs,
+        faults: Faults,
+        callback_threads: "CallbackThreads",
     ) -> None:
         self.id = id
         self.profile = profile
         self.engine = engine
         self.costs = costs
         self.faults = faults
+        self.callback_threads = callback_threads
         self.ledger = Ledger(engine)
         self.used_bytes = 0
         self.used_streams = 0
@@ -154,7 +163,7 @@ class Device:
         )
 
     def fail_if_injected(self, operation: str, subject: str, size: int = NULL) -> None:
-        if code := self.faults.strike(operation, subject):
+        if self.faults and (code := self.faults.strike(operation, subject)):
             raise self.fail(
                 code, operation, "a fault was injected", subject=subject, reason="fault", size=size
             )

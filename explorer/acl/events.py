@@ -8,10 +8,12 @@ an id that it holds until it and its waits are over.
 
 from collections.abc import Iterable
 
+from explorer.acl import checks
 from explorer.acl.device import Device
 from explorer.acl.status import AclStatus
 from explorer.acl.tasks import Task, TaskQueue
 from explorer.acl.timeouts import milliseconds
+from explorer.engine import whole_call
 from explorer.errors import AclError, unknown_name
 from explorer.trace import NULL
 from explorer.units import MILLISECOND
@@ -33,17 +35,20 @@ class Latch:
         self._id_row = NULL
         if takes_id:
             device.used_events += 1
-            self._id_row = device.engine.recorder["event_ids"].add(
-                device=device.id, event=event.id, owner=event.owner, first_step=step
-            )
+            table, owner = device.engine.recorder["event_ids"], device.engine.symbols[event.owner]
+            self._id_row = table.rows
+            table.cells.frombytes(table.pack(device.id, event.id, owner, step, NULL))
+            table.rows += 1
 
     def let_go(self, step: int) -> None:
         self.users -= 1
         if not self.users and self._id_row != NULL:
             engine = self._device.engine
             self._device.used_events -= 1
-            engine.recorder["event_ids"].update(self._id_row, last_step=step)
-            engine.notify(self._device.event_id_freed)
+            table = engine.recorder["event_ids"]
+            table.cells[self._id_row * table.width + table.offsets["last_step"]] = step
+            if self._device.event_id_freed:
+                engine.notify(self._device.event_id_freed)
             self._id_row = NULL
 
 
@@ -87,14 +92,15 @@ class WaitTask(EventTask):
         if self.after != NULL:
             return True
         self.latch.waits.append(self)
-        self.row = queue.engine.recorder["waits"].add(
-            device=queue.device.id,
-            stream=queue.stream,
-            reason="event",
-            awaited=self.name,
-            ref=self.event.id,
-            source=self.source,
-            first_step=self.start_step,
+        self.row = queue.engine.open_wait(
+            queue.device.id,
+            "",
+            queue.stream,
+            "event",
+            self.name,
+            self.event.id,
+            self.source,
+            self.start_step,
         )
         if self.timeout:
             self.code = AclStatus.WAIT_TIMEOUT
@@ -107,7 +113,7 @@ class WaitTask(EventTask):
 
     def finish(self, queue: TaskQueue) -> None:
         if self.row != NULL:
-            queue.engine.recorder["waits"].update(self.row, last_step=self.end_step)
+            queue.engine.close_wait(self.row, self.end_step)
         if self in self.latch.waits:
             self.latch.waits.remove(self)
         self.latch.let_go(self.end_step)
@@ -119,12 +125,11 @@ class Event:
     def __init__(
         self, device: Device, kind: str, flags: Iterable[str], name: str, owner: str
     ) -> None:
-        self.flags = frozenset([flags] if isinstance(flags, str) else flags)
+        self.flags = checks.flag_set("event flag", flags, FLAGS)
         if kind not in KINDS:
             raise unknown_name("event kind", kind, KINDS)
-        if unknown := sorted(self.flags.difference(FLAGS)):
-            raise unknown_name("event flag", unknown[0], FLAGS)
         self.device = device
+        self.engine = device.engine
         self.kind = kind
         self.owner = owner
         self.can_wait = kind == "default" or bool(self.flags & {"sync", "external", "ipc"})
@@ -153,24 +158,29 @@ class Event:
     def __repr__(self) -> str:
         return f"<Event {self.name!r}>"
 
+    @whole_call
     def query(self) -> bool:
         """Has the latest record finished? Never recorded, only an "ex" event says yes."""
         self._begin("query_event", self.device.costs.query)
         record = self.last_record
         complete = self.kind == "ex" if record is None else record.status == "done"
-        self.device.engine.log(
+        self.engine.log(
             "query",
             self.name,
             device=self.device.id,
             detail="complete" if complete else "not ready",
             after=record.end_step if record and complete else NULL,
         )
+        if not complete:
+            self.engine.polled("event", self.name, device=self.device.id, ref=self.id)
         return complete
 
+    @whole_call
     def synchronize(self, timeout_ms: int = -1) -> None:
         """Block the thread until the latest record has finished. -1 waits for ever."""
-        device, engine, operation = self.device, self.device.engine, "synchronize_event"
+        device, engine, operation = self.device, self.engine, "synchronize_event"
         self._begin(operation, device.costs.synchronize)
+        checks.not_in_callback(engine, operation)
         timeout = milliseconds(device, operation, timeout_ms)
         device.fail_if_injected("synchronize", self.owner)
         if (record := self.last_record) is None:
@@ -190,12 +200,15 @@ class Event:
         if record.code:
             raise self.refuse(record.code, operation, "lost its record: the stream stopped", "task")
 
+    @whole_call
     def elapsed_ms(self, end: "Event") -> float:
         """Milliseconds from this event's latest record to that of `end`."""
         operation = "elapsed_time"
         self._begin(operation, self.device.costs.query)
         stamps = []
-        for event in (self, end):
+        for event in (self, checks.own(self.engine, end, Event)):
+            if not event.live:
+                raise event.refuse(AclStatus.INVALID_HANDLE, operation, "was destroyed")
             if (record := event.last_record) is None:
                 raise event.refuse(AclStatus.INTERNAL_ERROR, operation, "was never recorded")
             if record.status != "done" or not (
@@ -205,10 +218,12 @@ class Event:
             stamps.append(record.end_ns)
         return (stamps[1] - stamps[0]) / MILLISECOND
 
+    @whole_call
     def destroy(self) -> None:
         """Never blocks. An id that queued tasks still use comes back when they are over."""
-        device, engine = self.device, self.device.engine
+        device, engine = self.device, self.engine
         self._begin("destroy_event", device.costs.destroy_event)
+        checks.not_in_callback(engine, "destroy_event")
         self.live = False
         step = engine.log(
             "destroy_event", self.owner, device=device.id, ref=self.id, detail=self.name
@@ -222,6 +237,6 @@ class Event:
         return self.device.fail(code, operation, message, subject=self.owner, reason=reason)
 
     def _begin(self, operation: str, cost: int) -> None:
-        self.device.engine.spend(cost)
+        self.engine.spend(cost)
         if not self.live:
             raise self.refuse(AclStatus.INVALID_HANDLE, operation, "was destroyed")

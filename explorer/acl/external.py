@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from explorer.acl import checks
 from explorer.acl.blocks import Block
 from explorer.acl.status import AclStatus
 from explorer.acl.streams import Stream
@@ -35,6 +36,7 @@ class AllocatorTable:
     def register(self, stream: Stream | None, descriptor: AllocatorDescriptor) -> None:
         """Copy the descriptor's fields, silently replacing an earlier registration."""
         stream = self._explicit(stream, "register_allocator")
+        checks.own(self._engine, descriptor, AllocatorDescriptor)
         for required in ("obj", "alloc", "free", "get_address"):
             if getattr(descriptor, required) is None:
                 raise self._invalid("register_allocator", f"the descriptor has no {required}")
@@ -58,8 +60,8 @@ class AllocatorTable:
 
     def _explicit(self, stream: Stream | None, operation: str) -> Stream:
         self._engine.check_caller()
-        if stream is None:
-            raise self._invalid(operation, "the null stream cannot have an allocator")
+        if stream is None or checks.own(self._engine, stream, Stream).is_default:
+            raise self._invalid(operation, "the default stream cannot have an allocator")
         return stream
 
     def _log(self, kind: str, stream: Stream) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from explorer.acl import copies
+from explorer.acl import checks, copies
 from explorer.acl.blocks import Block, HostBuffer
+from explorer.acl.callbacks import CallbackThreads
 from explorer.acl.costs import Costs, transfer_time
 from explorer.acl.device import Context, Device, Neighbour
 from explorer.acl.events import Event
@@ -15,8 +16,9 @@ from explorer.acl.memory import DeviceMemory
 from explorer.acl.profiles import DeviceProfile
 from explorer.acl.status import AclStatus
 from explorer.acl.streams import Stream
+from explorer.acl.timeouts import milliseconds
 from explorer.acl.virtual import VirtualMemory
-from explorer.engine import Engine
+from explorer.engine import Engine, whole_call
 from explorer.errors import AclError, unknown_name
 from explorer.trace import NULL
 from explorer.units import Size, parse_count, parse_size
@@ -34,26 +36,32 @@ class Runtime:
         self.engine = engine
         self.costs = costs
         self._faults = Faults()
+        self._callback_threads = CallbackThreads(engine)
         self.devices = [
-            Device(id, profile, engine, costs, self._faults) for id, profile in enumerate(profiles)
+            Device(id, profile, engine, costs, self._faults, self._callback_threads)
+            for id, profile in enumerate(profiles)
         ]
         self._memories = [DeviceMemory(device) for device in self.devices]
-        self.virtual = VirtualMemory(self._memories, lambda op: self._memories[self._on(op).id])
+        self.virtual = VirtualMemory(
+            engine, self._memories, lambda op: self._memories[self._on(op).id]
+        )
         self.allocators = AllocatorTable(engine)
 
     # Devices and contexts
 
+    @whole_call
     def set_device(self, device: int) -> None:
         """Bind the thread to a device and count a reference. The first creates its context."""
-        self.engine.spend(self.costs.set_device)
+        self._begin("set_device", self.costs.set_device)
         target = self._device(device, "set_device")
         with self.engine.because(self.engine.log("set_device", device=device)):
             self._retain(target)
-        self.engine.current.device = device
+        self.engine.current.device = target.id
 
+    @whole_call
     def reset_device(self, device: int, *, force: bool = False) -> None:
         """Drop a reference. The last, or `force`, destroys the context and its streams."""
-        self.engine.spend(self.costs.set_device)
+        self._begin("reset_device", self.costs.set_device)
         target = self._device(device, "reset_device")
         if target.context is None:
             message = f"device {device} has no context"
@@ -78,9 +86,10 @@ class Runtime:
             if target.context is context and not self.engine.closed:
                 self._release(target, force=False)
 
+    @whole_call
     def synchronize_device(self) -> None:
         """Wait for every stream of the current context."""
-        self.engine.spend(self.costs.synchronize_device)
+        self._begin("synchronize_device", self.costs.synchronize_device)
         device = self._on("synchronize_device")
         device.fail_if_injected("synchronize", "")
         failures = []
@@ -108,6 +117,7 @@ class Runtime:
 
     # Memory
 
+    @whole_call
     def malloc(
         self,
         size: Size,
@@ -124,15 +134,19 @@ class Runtime:
         but not as allocated.
         """
         requested = parse_size(size)
-        self.engine.spend(self.costs.malloc)
+        checks.texts(owner=owner, purpose=purpose, backs=backs)
+        self._begin("malloc", self.costs.malloc)
         memory = self._memories[self._on("malloc").id]
         return memory.malloc(requested, policy, padding, owner, purpose, backs)
 
+    @whole_call
     def free(self, block: Block, *, synchronize: bool = False) -> None:
         """aclrtFree, which succeeds even if queued tasks still use the block."""
+        if block is not None:
+            checks.own(self.engine, block, Block)
         if synchronize:
             self.synchronize_device()
-        self.engine.spend(self.costs.free)
+        self._begin("free", self.costs.free)
         if block is None:
             raise self.engine.fail(AclError(AclStatus.INVALID_PARAM, "free", "the block is null"))
         self._memories[block.device].free(block)
@@ -147,17 +161,21 @@ class Runtime:
             return MemoryInfo(0, 0)
         return MemoryInfo(device.free_bytes, device.profile.memory)
 
+    @whole_call
     def memset(self, block: Block, count: Size | None = None) -> None:
         """aclrtMemset. It blocks the thread for its own duration and waits for no stream."""
+        checks.own(self.engine, block, Block)
         device = self._on("memset")
         size = copies.checked_count(device, "memset", count, block)
         duration = transfer_time(size, device.profile.memory_bandwidth)
         self._transfer(device, "memset", block, size, block.purpose, duration)
 
+    @whole_call
     def memcpy(
         self, destination: copies.Buffer, source: copies.Buffer, count: Size | None = None
     ) -> None:
         """aclrtMemcpy, blocking like `memset`. None stands for pageable host memory."""
+        checks.own_buffers(self.engine, destination, source)
         device = self._on("memcpy")
         size = copies.checked_count(device, "memcpy", count, destination, source)
         blocks = (*copies.device_blocks(destination), *copies.device_blocks(source), None)
@@ -165,29 +183,32 @@ class Runtime:
         direction = copies.direction(destination, source)
         self._transfer(device, "memcpy", blocks[0], size, direction, duration)
 
+    @whole_call
     def malloc_host(self, size: Size, *, owner: str = "program") -> HostBuffer:
         """aclrtMallocHost: pinned memory, which asynchronous copies need."""
-        buffer = HostBuffer(parse_size(size))
+        buffer = HostBuffer(parse_size(size), engine=self.engine)
         device = self._on("malloc_host")
         if buffer.size == 0:
             raise device.fail(AclStatus.INVALID_PARAM, "malloc_host", "the size is 0")
         if device.profile.shares_host_memory:
             buffer.block = self.malloc(size, owner=owner, purpose="host buffer", padding=False)
         else:
-            self.engine.spend(self.costs.malloc)
+            self._begin("malloc_host", self.costs.malloc)
         return buffer
 
+    @whole_call
     def free_host(self, buffer: HostBuffer) -> None:
+        checks.own(self.engine, buffer, HostBuffer)
+        self._begin("free_host", 0 if buffer.block else self.costs.free)
         if not buffer.live:
             raise self.engine.fail(AclError(AclStatus.MEMORY_FREE, "free_host", "already freed"))
         buffer.live = False
         if buffer.block:
             self.free(buffer.block)
-        else:
-            self.engine.spend(self.costs.free)
 
     # Streams and events
 
+    @whole_call
     def create_stream(
         self,
         owner: str = "program",
@@ -196,11 +217,13 @@ class Runtime:
         flags: Iterable[str] = (),
         priority: int = 0,
     ) -> Stream:
-        self.engine.spend(self.costs.create_stream)
+        checks.texts(owner=owner, purpose=purpose)
+        self._begin("create_stream", self.costs.create_stream)
         device = self._on("create_stream")
         device.fail_if_injected("create_stream", owner)
         return Stream(device, self._context(device), owner, purpose, flags, priority)
 
+    @whole_call
     def create_event(
         self,
         name: str = "",
@@ -210,8 +233,16 @@ class Runtime:
         owner: str = "program",
     ) -> Event:
         """`kind` picks the constructor: "default", "flag" (WithFlag) or "ex" (ExWithFlag)."""
-        self.engine.spend(self.costs.create_event)
+        checks.texts(name=name, owner=owner)
+        self._begin("create_event", self.costs.create_event)
         return Event(self._on("create_event"), kind, flags, name, owner)
+
+    @whole_call
+    def process_report(self, timeout_ms: int = -1) -> None:
+        """Wait for a callback of a stream that this thread is subscribed to, and run it."""
+        self._begin("process_report", self.costs.query)
+        device = self.devices[self.engine.current.device or 0]
+        self._callback_threads.process(milliseconds(device, "process_report", timeout_ms))
 
     def available_streams(self) -> int:
         self.engine.spend(self.costs.query)
@@ -227,10 +258,12 @@ class Runtime:
 
     # The world around the process
 
+    @whole_call
     def hold(
         self, owner: str, *, memory: Size = 0, streams: int = 0, events: int = 0, device: int = 0
     ) -> Neighbour:
         """Have another process take resources, until the result's `release()`."""
+        checks.texts(owner=owner)
         amounts = parse_size(memory), parse_count(streams), parse_count(events)
         return self._device(device, "hold").hold(owner, *amounts)
 
@@ -247,6 +280,7 @@ class Runtime:
 
         `subject` narrows it to one owner, or to tasks of that name.
         """
+        checks.texts(operation=operation, subject="" if subject is None else subject)
         self._faults.add(operation, subject, skip, times, code)
 
     @property
@@ -255,11 +289,15 @@ class Runtime:
         contexts = [device.context for device in self.devices if device.context]
         return not any(s.queue.tasks for context in contexts for s in context.streams.values())
 
+    def _begin(self, operation: str, cost: int) -> None:
+        self.engine.spend(cost)
+        checks.not_in_callback(self.engine, operation)
+
     def _transfer(
         self, device: Device, kind: str, block: Block | None, size: int, detail: str, duration: int
     ) -> None:
         engine, owner = self.engine, block.owner if block else ""
-        engine.spend(self.costs.memcpy)
+        self._begin(kind, self.costs.memcpy)
         device.fail_if_injected(kind, owner, size)
         if size:
             ref = block.id if block else NULL
@@ -269,7 +307,7 @@ class Runtime:
 
     def _device(self, device: int, operation: str) -> Device:
         self.engine.check_caller()
-        if not 0 <= device < len(self.devices):
+        if not 0 <= checks.whole_number("device", device) < len(self.devices):
             message = f"there is no device {device}; the ids end at {len(self.devices) - 1}"
             raise self.engine.fail(AclError(AclStatus.INVALID_DEVICEID, operation, message))
         return self.devices[device]

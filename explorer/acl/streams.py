@@ -1,81 +1,28 @@
 """The host's side of a stream: submitting work, and waiting for it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from explorer.acl import copies
+from explorer.acl import checks, copies
 from explorer.acl.blocks import Block
+from explorer.acl.callbacks import CallbackTask
 from explorer.acl.costs import transfer_time
-from explorer.acl.device import Context, Device
 from explorer.acl.events import Event, EventTask, Latch, WaitTask
 from explorer.acl.status import AclStatus
-from explorer.acl.tasks import Task, TaskQueue
+from explorer.acl.stream_core import StreamCore
+from explorer.acl.tasks import Task
 from explorer.acl.timeouts import milliseconds
-from explorer.errors import AclError, InputError, unknown_name
+from explorer.engine import HostThread, whole_call
+from explorer.errors import InputError
 from explorer.trace import NULL
 from explorer.units import SECOND, Duration, Size, parse_count, parse_duration
 
-FLAGS = (
-    "fast_launch",
-    "fast_sync",
-    "persistent",
-    "huge",
-    "cpu_schedule",
-    "device_use_only",
-    "overflow",
-)
 _NOT_RUN_BY_HOST = frozenset({"persistent", "cpu_schedule", "device_use_only"})
-_LOWEST_PRIORITY = 7
 
 
-class Stream:
+class Stream(StreamCore):
     """Made by `sim.acl.create_stream`. Its tasks run in order, alongside other streams'."""
 
-    def __init__(
-        self,
-        device: Device,
-        context: Context,
-        owner: str,
-        purpose: str,
-        flags: Iterable[str] = (),
-        priority: int = 0,
-    ) -> None:
-        self.flags = frozenset([flags] if isinstance(flags, str) else flags)
-        if unknown := sorted(self.flags.difference(FLAGS)):
-            raise unknown_name("stream flag", unknown[0], FLAGS)
-        if device.free_streams <= 0:
-            raise device.fail(
-                AclStatus.RESOURCE_ALLOC_FAIL,
-                "create_stream",
-                f"all {device.profile.streams:,} streams are in use",
-                subject=owner,
-                reason="stream",
-            )
-        self.device = device
-        self.owner = owner
-        self.priority = min(max(priority, 0), _LOWEST_PRIORITY)
-        self.live = True
-        self._engine = device.engine
-        self._context = context
-        self._persistent = "persistent" in self.flags
-        self._stored = 0  # tasks that a persistent stream keeps for its model
-        table = self._engine.recorder["streams"]
-        self.id = table.rows
-        self.name = f"stream {self.id}"
-        self.queue = TaskQueue(device, context, self.id)
-        context.streams[self.id] = self
-        device.used_streams += 1
-        table.add(
-            device=device.id,
-            owner=owner,
-            purpose=purpose,
-            flags=" ".join(sorted(self.flags)),
-            priority=self.priority,
-            first_step=self._log("create_stream", owner, purpose),
-        )
-
-    def __repr__(self) -> str:
-        return f"<Stream {self.id} of {self.owner!r}>"
-
+    @whole_call
     def launch(
         self,
         name: str,
@@ -87,17 +34,24 @@ class Stream:
         owner: str | None = None,
     ) -> Task:
         """Queue a kernel that uses the given blocks. With `cores`, it waits until they are free."""
+        if type(name) is not str or owner is not None:
+            checks.texts(name=name, owner=owner or "")
+        if reads or writes:
+            reads = checks.own_blocks(self.engine, reads)
+            writes = checks.own_blocks(self.engine, writes)
         task = Task("kernel", name, parse_duration(duration), cores)
         if cores and parse_count(cores) > self.device.profile.cube_cores:
             raise InputError(f"{name!r} wants {cores} cores of {self.device.profile.cube_cores}")
         self.begin_submission("launch", self.device.costs.launch)
         return self.submit(task, reads, writes, owner)
 
+    @whole_call
     def memcpy(
         self, destination: copies.Buffer, source: copies.Buffer, count: Size | None = None
     ) -> Task:
         """aclrtMemcpyAsync. With pageable host memory (None) it returns only after the copy."""
         device, operation = self.device, "memcpy_async"
+        checks.own_buffers(self.engine, destination, source)
         self.begin_submission(operation, device.costs.memcpy_async)
         size = copies.checked_count(device, operation, count, destination, source)
         direction = copies.direction(destination, source)
@@ -110,18 +64,21 @@ class Stream:
             self._await(task, None)
         return task
 
+    @whole_call
     def memset(self, block: Block, count: Size | None = None) -> Task:
         """aclrtMemsetAsync."""
         device = self.device
+        checks.own(self.engine, block, Block)
         self.begin_submission("memset_async", device.costs.memcpy_async)
         size = copies.checked_count(device, "memset_async", count, block)
         device.fail_if_injected("memset", block.owner, size)
         duration = transfer_time(size, device.profile.memory_bandwidth)
         return self.submit(Task("memset", "fill", duration), (), (block,))
 
+    @whole_call
     def record(self, event: Event) -> None:
         """Queue a mark that completes `event` once everything before it has run."""
-        device, engine = self.device, self._engine
+        device, engine = self.device, self.engine
         self._begin_event_call("record_event", device.costs.record_event, event)
         if event.device is not device:
             raise event.refuse(AclStatus.STREAM_CONTEXT, "record_event", "is on another device")
@@ -138,9 +95,11 @@ class Stream:
             event.latch = Latch(event, engine.steps, event.takes_id)
         event.last_record = self._submit_event_task("record", event) or event.last_record
 
+    @whole_call
     def wait(self, event: Event, timeout_s: int = 0) -> None:
         """Hold up this stream, not the thread, until `event` is recorded. 0 waits for ever."""
         operation = "wait_event"
+        timeout = 0 if timeout_s == 0 else parse_count(timeout_s) * SECOND
         self._begin_event_call(operation, self.device.costs.wait_event, event)
         if not event.can_wait:
             raise event.refuse(AclStatus.FEATURE_NOT_SUPPORT, operation, "lacks the sync flag")
@@ -155,13 +114,13 @@ class Stream:
                 # No task is queued, yet what follows on this stream is ordered after the record.
                 self._log("wait_passed", event.name, after=record.end_step)
                 return
-        timeout = parse_count(timeout_s) * SECOND
         if self._persistent:
             self._store()
         else:
-            task = WaitTask(event, event.latch, self.queue, self._engine.source_line(), timeout)
+            task = WaitTask(event, event.latch, self.queue, self.engine.source_line(), timeout)
             self.queue.submit(task, self.owner, event.id)
 
+    @whole_call
     def reset(self, event: Event) -> None:
         """Queue a task that clears a "flag" event, so that it can be recorded again."""
         self._begin_event_call("reset_event", self.device.costs.record_event, event)
@@ -171,14 +130,57 @@ class Stream:
         self._submit_event_task("reset", event)
         event.last_record = None
 
+    @whole_call
+    def launch_host_func(
+        self, function: Callable[[], object], duration: Duration = 0, *, name: str = ""
+    ) -> Task:
+        """Have a thread of the runtime spend `duration` and call `function`. The stream waits."""
+        return self._submit_callback(function, duration, name, block=True, own=True)
+
+    @whole_call
+    def launch_callback(
+        self,
+        function: Callable[[], object],
+        duration: Duration = 0,
+        *,
+        block: bool = True,
+        name: str = "",
+    ) -> Task:
+        """The same on the subscribed thread, in `process_report`. The stream waits if `block`."""
+        return self._submit_callback(function, duration, name, block, own=False)
+
+    @whole_call
+    def subscribe_report(self, thread: HostThread | None = None) -> None:
+        """Name the one thread, by default the caller, that runs this stream's callbacks."""
+        thread = self._check_subscriber("subscribe_report", thread)
+        if self._inbox:
+            problem = f"already has its callbacks run by {self._inbox.thread.name!r}"
+            raise self.refuse(AclStatus.STREAM_SUBSCRIBE, "subscribe_report", problem)
+        self._inbox = self.device.callback_threads.subscribe(thread, self.device.id)
+        self._log("subscribe", thread.name, f"{thread.name} runs the callbacks of {self.name}.")
+
+    @whole_call
+    def unsubscribe_report(self, thread: HostThread | None = None) -> None:
+        """Undo `subscribe_report`. Callbacks that the thread has not run by then may never run."""
+        thread = self._check_subscriber("unsubscribe_report", thread)
+        if self._inbox is None or self._inbox.thread is not thread:
+            code = AclStatus.THREAD_SUBSCRIBE if self._inbox else AclStatus.STREAM_NO_CB_REG
+            raise self.refuse(code, "unsubscribe_report", f"is not served by {thread.name!r}")
+        self._unsubscribe()
+        self._log("unsubscribe", thread.name, f"{thread.name} no longer serves {self.name}.")
+
+    @whole_call
     def query(self) -> bool:
         """Has everything submitted so far finished?"""
         self._begin("query_stream", self.device.costs.query)
         last, idle = self.queue.last, not self.queue.tasks
         after = last.end_step if last and idle else NULL
         self._log("query", self.name, "complete" if idle else "not ready", after)
+        if not idle:
+            self.engine.polled("stream", self.name, device=self.device.id, ref=self.id)
         return idle
 
+    @whole_call
     def synchronize(self, timeout_ms: int = -1) -> None:
         """Block until everything submitted so far has run, and raise the error of a failed task."""
         self._begin("synchronize_stream", self.device.costs.synchronize)
@@ -187,126 +189,70 @@ class Stream:
         if not self.flags & _NOT_RUN_BY_HOST:
             self.drain("synchronize_stream", timeout)
 
+    @whole_call
     def set_failure_mode(self, *, stop: bool) -> None:
         """With `stop`, a failed task halts every stream of the context for good."""
         operation = "set_failure_mode"
         self._begin(operation, 0)
-        default = self is self._context.default_stream
-        if self._persistent or (default and not self.device.profile.default_stream_failure_mode):
+        refused_as_default = self.is_default and not self.device.profile.default_stream_failure_mode
+        if self._persistent or refused_as_default:
             raise self.refuse(AclStatus.FEATURE_NOT_SUPPORT, operation, "takes no failure mode")
         if self.queue.stop_on_failure and not stop:
             raise self.refuse(AclStatus.FEATURE_NOT_SUPPORT, operation, "cannot leave stop mode")
         self.queue.stop_on_failure = stop
 
+    @whole_call
     def abort(self) -> None:
         """Stop the running task and drop the rest. Streams that wait on their records may hang."""
         self._begin("abort_stream", self.device.costs.synchronize)
         self.queue.drop_all(self._log("abort_stream", self.owner), AclStatus.STREAM_ABORT)
 
+    @whole_call
     def destroy(self, *, force: bool = False) -> None:
         """Wait for queued work, or with `force` drop it, and give the stream back."""
         self._begin("destroy_stream", self.device.costs.destroy_stream)
-        if self is self._context.default_stream:
+        if self.is_default:
             problem = "is the default stream, which goes with its context"
             raise self.refuse(AclStatus.PARAM_INVALID, "destroy_stream", problem)
         if not force:
             self.await_queued()
         self.close()
 
-    # The rest serves the runtime and the libraries on top of it.
-
-    def await_queued(self) -> None:
-        while self.queue.tasks:
-            self._await(self.queue.tasks[-1], None)
-
-    def close(self) -> None:
-        if not self.live:
-            return
-        self.live = False
-        del self._context.streams[self.id]
-        self.device.used_streams -= 1
-        last = self.queue.last
-        step = self._log("destroy_stream", self.owner, after=last.end_step if last else NULL)
-        self._engine.recorder["streams"].update(self.id, last_step=step)
-        self.queue.drop_all(step, AclStatus.STREAM_ABORT)
-
-    def drain(self, operation: str, timeout: int | None = None) -> None:
-        queue = self.queue
-        last = queue.last
-        was_pending = last is not None and last.status == "pending"
-        if last and not self._await(last, timeout):
-            problem = "did not finish in time"
-            raise self.refuse(AclStatus.STREAM_SYNC_TIMEOUT, operation, problem, "timeout")
-        failed, queue.failed = self._context.stopped_by or queue.failed, None
-        if failed:
-            raise self._task_failure(operation, failed)
-        if last and was_pending and last.status == "dropped":
-            raise self.refuse(AclStatus.STREAM_ABORT, operation, "was aborted", "task")
-
-    def begin_submission(self, operation: str, cost: int) -> None:
-        """Pay for the call, wait for room in the queue, and check that the stream takes work."""
-        self._begin(operation, cost)
-        tasks, depth = self.queue.tasks, self.device.profile.queue_depth
-        if len(tasks) >= depth:
-            self._engine.wait_until(
-                lambda: len(tasks) < depth,
-                self.queue.slot_freed,
-                "stream_space",
-                f"room on {self.name}",
-                device=self.device.id,
-                ref=self.id,
-            )
-            self._begin(operation, 0)
-        if failed := self._context.stopped_by:
-            raise self._task_failure(operation, failed)
-
-    def submit(
-        self,
-        task: Task,
-        reads: Iterable[Block] = (),
-        writes: Iterable[Block] = (),
-        owner: str | None = None,
+    def _submit_callback(
+        self, function: Callable[[], object], duration: Duration, name: str, block: bool, own: bool
     ) -> Task:
-        """Queue `task`. `begin_submission` must come just before."""
+        operation = "launch_host_func" if own else "launch_callback"
+        if not callable(function):
+            raise InputError(f"expected a function, not {function!r}")
+        name = name or getattr(function, "__name__", "callback")
+        checks.texts(name=name)
+        host_time, threads = parse_duration(duration), self.device.callback_threads
+        self.begin_submission(operation, self.device.costs.launch)
+        if own and self._inbox is None:
+            self._inbox = threads.own_inbox(self.device.id)
+        if self._inbox is None:
+            raise self.refuse(AclStatus.STREAM_NO_CB_REG, operation, "needs subscribe_report first")
+        if threads.is_own(self._inbox) != own:
+            problem = "cannot mix launch_host_func with launch_callback"
+            raise self.refuse(AclStatus.STREAM_SUBSCRIBE, operation, problem)
+        task = CallbackTask(name, function, host_time, block, self._inbox, self.queue)
         if self._persistent:
             self._store()
             return task
-        owner = owner or self.owner
-        if self.device.faults:
-            task.code = self.device.faults.strike("task", task.name, owner)
-        if reads or writes:
-            accesses = self._engine.recorder["accesses"]
-            row = self._engine.recorder["tasks"].rows
-            used = [(x.id, "read") for x in reads] + [(x.id, "write") for x in writes]
-            for allocation, mode in used:
-                accesses.add(task=row, allocation=allocation, mode=mode)
-        return self.queue.submit(task, owner)
+        return self.queue.submit(task, self.owner)
 
-    def refuse(
-        self, code: AclStatus, operation: str, problem: str, reason: str = "", cause: int = NULL
-    ) -> AclError:
-        return self.device.fail(
-            code,
-            operation,
-            f"{self.name} {problem}",
-            subject=self.owner,
-            reason=reason,
-            stream=self.id,
-            cause=cause,
-        )
-
-    def _begin(self, operation: str, cost: int) -> None:
-        engine = self._engine
-        engine.spend(cost)
+    def _check_subscriber(self, operation: str, thread: HostThread | None) -> HostThread:
+        # No time is spent, so a thread that was just spawned is subscribed before it first runs.
+        self.engine.check_caller()
+        subscriber = self.engine.current if thread is None else thread
+        checks.own(self.engine, subscriber, HostThread)
         if not self.live:
             raise self.refuse(AclStatus.INVALID_HANDLE, operation, "was destroyed")
-        if (current := engine.current.device) != self.device.id:
-            if current is None:
-                raise self.refuse(AclStatus.CONTEXT_NULL, operation, "needs set_device first")
-            problem = f"is on device {self.device.id}, but the thread is on device {current}"
-            raise self.refuse(AclStatus.STREAM_CONTEXT, operation, problem)
+        return subscriber
 
     def _begin_event_call(self, operation: str, cost: int, event: Event) -> None:
+        if type(event) is not Event or event.engine is not self.engine:
+            checks.own(self.engine, event, Event)
         self.begin_submission(operation, cost)
         if not event.live:
             raise event.refuse(AclStatus.INVALID_HANDLE, operation, "was destroyed")
@@ -320,32 +266,3 @@ class Stream:
             self._store()
             return None
         return self.queue.submit(EventTask(kind, event, event.latch), self.owner, event.id)
-
-    def _store(self) -> None:
-        if self._stored >= self.device.profile.queue_depth:
-            raise self.refuse(AclStatus.STREAM_TASK_FULL, "launch", "holds all the tasks it can")
-        self._stored += 1
-
-    def _await(self, task: Task, timeout: int | None) -> bool:
-        finished = self._engine.wait_until(
-            lambda: task.status != "pending",
-            task.ended,
-            "stream",
-            self.name,
-            device=self.device.id,
-            ref=self.id,
-            timeout=timeout,
-        )
-        if finished:
-            self._log("synchronize", self.name, after=task.end_step)
-        return finished
-
-    def _task_failure(self, operation: str, failed: Task) -> AclError:
-        assert failed.code
-        problem = f"reports that the task {failed.name!r} failed"
-        return self.refuse(failed.code, operation, problem, "task", failed.end_step)
-
-    def _log(self, kind: str, subject: str, detail: str = "", after: int = NULL) -> int:
-        return self._engine.log(
-            kind, subject, device=self.device.id, stream=self.id, detail=detail, after=after
-        )

@@ -8,6 +8,8 @@ from explorer.acl.status import AclStatus
 from explorer.engine import Signal
 from explorer.trace import NULL
 
+_END_KINDS = {"done": "task_end", "failed": "task_failed", "dropped": "task_dropped"}
+
 
 class Task:
     """Work submitted to a stream. `id` is its row of the tasks frame."""
@@ -22,7 +24,9 @@ class Task:
         "ended",
         "id",
         "kind",
+        "kind_symbol",
         "name",
+        "name_symbol",
         "on_end",
         "start_step",
         "status",
@@ -37,7 +41,7 @@ class Task:
         self.cores = cores
         self.status = "pending"  # then done, failed or dropped
         self.code: AclStatus | None = None  # what it fails with
-        self.id = self.stream = NULL
+        self.id = self.stream = self.kind_symbol = self.name_symbol = NULL
         self.submit_step = self.start_step = self.end_step = self.end_ns = NULL
         self.after = NULL  # the row on another stream or thread that let it end
         self.ended: Signal = []
@@ -52,7 +56,10 @@ class Task:
 
 
 class TaskQueue:
-    """Runs a stream's tasks from the engine's agenda, without a thread of its own."""
+    """Runs a stream's tasks from the engine's agenda, without a thread of its own.
+
+    Every task passes through here, so rows are packed in place, in the order of their schema.
+    """
 
     def __init__(self, device: Device, context: Context, stream: int) -> None:
         self.device = device
@@ -65,26 +72,55 @@ class TaskQueue:
         self.failed: Task | None = None  # the first failure since the last synchronise
         self.stop_on_failure = False
         self.slot_freed: Signal = []
+        self._log = self.engine.recorder["log"]
         self._table = self.engine.recorder["tasks"]
         self._start_cell = self._table.offsets["start_step"]
         self._end_cell = self._table.offsets["end_step"]
         self._status_cell = self._table.offsets["status"]
 
     def submit(self, task: Task, owner: str, event: int = NULL) -> Task:
-        engine, table, symbols = self.engine, self._table, self.engine.symbols
-        device, stream = self.device.id, self.stream
-        task.id, task.stream = table.rows, stream
-        task.submit_step = step = engine.log(
-            "submit", task.name, device=device, stream=stream, ref=task.id, detail=task.kind
+        engine, log, table, tasks = self.engine, self._log, self._table, self.tasks
+        symbols, thread = engine.symbols, engine.current
+        device = self.device.id
+        stream = task.stream = self.stream
+        kind = task.kind_symbol = symbols[task.kind]
+        name = task.name_symbol = symbols[task.name]
+        row = task.id = table.rows
+        step = task.submit_step = log.rows
+        log.cells.frombytes(
+            log.pack(
+                engine.now,
+                device,
+                thread.symbol,
+                stream,
+                symbols["submit"],
+                name,
+                row,
+                NULL,
+                kind,
+                thread.cause,
+                NULL,
+            )
         )
-        kind, name, pending = symbols[task.kind], symbols[task.name], symbols["pending"]
+        log.rows = step + 1
         table.cells.frombytes(
-            table.pack(device, stream, kind, name, symbols[owner], event, pending, step, NULL, NULL)
+            table.pack(
+                device,
+                stream,
+                kind,
+                name,
+                symbols[owner],
+                event,
+                symbols["pending"],
+                step,
+                NULL,
+                NULL,
+            )
         )
-        table.rows += 1
+        table.rows = row + 1
         self.last = task
-        self.tasks.append(task)
-        if len(self.tasks) == 1:
+        tasks.append(task)
+        if len(tasks) == 1:
             self._start_next()
         return task
 
@@ -95,12 +131,12 @@ class TaskQueue:
 
     def resume(self) -> None:
         task = self.tasks.popleft()
-        self._end(task, "failed" if task.code else "done")
         if task.code:
-            self.failed = self.failed or task
-            if self.stop_on_failure and not self.context.stopped_by:
-                self._stop_context(task)
-        self._start_next()
+            self._fail(task)
+        else:
+            self._end(task, "done")
+        if self.tasks:
+            self._start_next()
 
     def drop_all(self, cause: int, code: AclStatus, *, spare_running: bool = False) -> None:
         """Abandon the tasks. Those who synchronise on them get `code`."""
@@ -133,7 +169,7 @@ class TaskQueue:
 
     def _start(self, task: Task) -> bool:
         """Start `task`, and say whether it is already over."""
-        step = task.start_step = self._log("task_start", task, task.submit_step, task.submit_step)
+        step = task.start_step = self._write("task_start", task, task.submit_step, task.submit_step)
         self._table.cells[task.id * self._table.width + self._start_cell] = step
         if not task.begin(self):
             return False
@@ -145,10 +181,9 @@ class TaskQueue:
     def _end(self, task: Task, status: str, cause: int = NULL) -> None:
         engine, table = self.engine, self._table
         task.status, task.end_ns = status, engine.now
-        kind = "task_end" if status == "done" else f"task_{status}"
         if cause == NULL:
             cause = task.start_step if task.after == NULL else task.after
-        task.end_step = self._log(kind, task, cause, task.after)
+        task.end_step = self._write(_END_KINDS[status], task, cause, task.after)
         row = task.id * table.width
         table.cells[row + self._end_cell] = task.end_step
         table.cells[row + self._status_cell] = engine.symbols[status]
@@ -163,18 +198,26 @@ class TaskQueue:
             self.device.used_cores -= task.cores
             self._hand_out_cores()
 
-    def _log(self, kind: str, task: Task, cause: int, after: int) -> int:
-        return self.engine.log(
-            kind,
-            task.name,
-            device=self.device.id,
-            stream=self.stream,
-            ref=task.id,
-            detail=task.kind,
-            cause=cause,
-            after=after,
-            on_device=True,
+    def _write(self, kind: str, task: Task, cause: int, after: int) -> int:
+        engine, log = self.engine, self._log
+        log.cells.frombytes(
+            log.pack(
+                engine.now,
+                self.device.id,
+                0,  # no thread
+                self.stream,
+                engine.symbols[kind],
+                task.name_symbol,
+                task.id,
+                NULL,
+                task.kind_symbol,
+                cause,
+                after,
+            )
         )
+        step = log.rows
+        log.rows = step + 1
+        return step
 
     def _hand_out_cores(self) -> None:
         device, line = self.device, self.device.waiting_for_cores
@@ -185,8 +228,13 @@ class TaskQueue:
             device.used_cores += task.cores
             line.popleft()._start(task)
 
-    def _stop_context(self, failed: Task) -> None:
-        assert failed.code
-        self.context.stopped_by = failed
-        for stream in self.context.streams.values():
-            stream.queue.drop_all(failed.end_step, failed.code, spare_running=True)
+    def _fail(self, task: Task) -> None:
+        assert task.code
+        self.failed = self.failed or task
+        stops = self.stop_on_failure and not self.context.stopped_by
+        if stops:  # first, so that the task's cores start nothing more
+            self.context.stopped_by = task
+        self._end(task, "failed")
+        if stops:
+            for stream in self.context.streams.values():
+                stream.queue.drop_all(task.end_step, task.code, spare_running=True)

@@ -4,9 +4,11 @@ from bisect import bisect_left, insort
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from explorer.acl import checks
 from explorer.acl.blocks import Block
 from explorer.acl.memory import DeviceMemory
 from explorer.acl.status import AclStatus
+from explorer.engine import Engine, whole_call
 from explorer.errors import AclError
 from explorer.units import GiB, Size, parse_size, round_up
 
@@ -22,18 +24,24 @@ class VirtualMemory:
     """`sim.acl.virtual`. Only physical handles use up memory; the rest are addresses."""
 
     def __init__(
-        self, memories: Sequence[DeviceMemory], current: Callable[[str], DeviceMemory]
+        self,
+        engine: Engine,
+        memories: Sequence[DeviceMemory],
+        current: Callable[[str], DeviceMemory],
     ) -> None:
+        self.engine = engine
         self._memories = memories
         self._current = current
         self._handles: dict[Block, _Physical] = {}
         self._mapped: dict[Block, list[tuple[int, int]]] = {}  # offsets, by reservation
         self._mappings: dict[Block, tuple[Block, Block, int]] = {}  # reservation, handle, offset
 
+    @whole_call
     def reserve(self, size: Size, *, owner: str = "program", purpose: str = "addresses") -> Block:
         """aclrtReserveMemAddress: a range of addresses with no memory behind it."""
         requested = parse_size(size)
-        memory = self._begin("reserve", requested)
+        checks.texts(owner=owner, purpose=purpose)
+        memory = self._begin("reserve", size=requested)
         device = memory.device
         rounded = round_up(requested, device.profile.huge_page_size)
         if (address := memory.take_addresses("reserved", rounded)) is None:
@@ -53,6 +61,7 @@ class VirtualMemory:
         self._mapped[reservation] = []
         return reservation
 
+    @whole_call
     def malloc_physical(
         self,
         size: Size,
@@ -64,7 +73,8 @@ class VirtualMemory:
     ) -> Block:
         """aclrtMallocPhysical: memory without an address, in whole huge pages."""
         requested = parse_size(size)
-        memory = self._begin("malloc_physical", requested)
+        checks.texts(owner=owner, purpose=purpose, backs=backs)
+        memory = self._begin("malloc_physical", size=requested)
         device = memory.device
         if gigabyte_pages and not device.profile.gigabyte_pages:
             message = f"{device.profile.name} has no 1 GiB pages"
@@ -89,10 +99,11 @@ class VirtualMemory:
         self._handles[handle] = _Physical(page_size)
         return handle
 
+    @whole_call
     def map(self, reservation: Block, handle: Block, offset: Size = 0) -> Block:
         """aclrtMapMem: put a whole handle at `offset` in a reservation. Returns the mapping."""
         start = parse_size(offset)
-        device = self._begin("map").device
+        device = self._begin("map", reservation, handle).device
         physical, taken = self._handles.get(handle), self._mapped.get(reservation)
         if physical is None or physical.freed or taken is None:
             raise self._refuse("map", handle, "it needs a live reservation and a live handle")
@@ -121,9 +132,10 @@ class VirtualMemory:
         self._mappings[mapping] = reservation, handle, start
         return mapping
 
+    @whole_call
     def unmap(self, mapping: Block) -> None:
         """aclrtUnmapMem. The handle keeps its memory, unless it was freed while mapped."""
-        device = self._begin("unmap").device
+        device = self._begin("unmap", mapping).device
         if mapping not in self._mappings:
             raise self._refuse("unmap", mapping, "it is not a live mapping")
         reservation, handle, start = self._mappings.pop(mapping)
@@ -133,17 +145,19 @@ class VirtualMemory:
         self._handles[handle].mappings -= 1
         self._release_if_unused(handle)
 
+    @whole_call
     def free_physical(self, handle: Block) -> None:
         """aclrtFreePhysical. Memory that is still mapped goes at its last unmap."""
-        self._begin("free_physical")
+        self._begin("free_physical", handle)
         if handle not in self._handles or self._handles[handle].freed:
             raise self._refuse("free_physical", handle, "it is not a live handle")
         self._handles[handle].freed = True
         self._release_if_unused(handle)
 
+    @whole_call
     def release(self, reservation: Block) -> None:
         """aclrtReleaseMemAddress. Everything in the range must have been unmapped."""
-        device = self._begin("release").device
+        device = self._begin("release", reservation).device
         if self._mapped.get(reservation) != []:
             raise self._refuse("release", reservation, "it is not a live, unmapped reservation")
         assert reservation.address is not None
@@ -152,10 +166,12 @@ class VirtualMemory:
         memory.return_addresses("reserved", reservation.address, reservation.size)
         device.ledger.close(reservation)
 
-    def _begin(self, operation: str, size: int | None = None) -> DeviceMemory:
+    def _begin(self, operation: str, *blocks: Block, size: int | None = None) -> DeviceMemory:
+        checks.own_blocks(self.engine, blocks)
         memory = self._current(operation)
         device = memory.device
         device.engine.spend(device.costs.map_memory)
+        checks.not_in_callback(self.engine, operation)
         if not device.profile.virtual_memory:
             message = f"{device.profile.name} has no virtual memory calls"
             raise device.fail(AclStatus.FEATURE_NOT_SUPPORT, operation, message)

@@ -2,6 +2,15 @@
 
 from explorer.engine.blocking import BlockingQueue, QueueStopped, Semaphore
 from explorer.engine.core import Engine
+from explorer.engine.interrupts import whole_call
 from explorer.engine.threads import HostThread, Signal
 
-__all__ = ["BlockingQueue", "Engine", "HostThread", "QueueStopped", "Semaphore", "Signal"]
+__all__ = [
+    "BlockingQueue",
+    "Engine",
+    "HostThread",
+    "QueueStopped",
+    "Semaphore",
+    "Signal",
+    "whole_call",
+]

@@ -1,18 +1,17 @@
 """The scheduler. The caller is the thread `main`, and runs the others whenever it blocks."""
 
-import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import Any, Protocol
 
 from greenlet import GreenletExit, getcurrent, greenlet
 
-from explorer.engine.journal import Journal
+from explorer.engine.interrupts import Interruptible
+from explorer.engine.polling import POLLS_PER_TIMEOUT, Polls
 from explorer.engine.source import user_line
 from explorer.engine.threads import Blocked, HostThread, Signal
-from explorer.errors import DeadlockError, ExplorerError, LimitError, UsageError
+from explorer.errors import DeadlockError, InputError, LimitError, UsageError
 from explorer.trace import NULL
 
 MAX_STEPS = 10_000_000
@@ -27,24 +26,23 @@ class Actor(Protocol):
     def resume(self) -> Any: ...
 
 
-class Engine(Journal):
+class Engine(Interruptible):
     """Runs actors in the order of (time, scheduling order), so that a run always repeats."""
 
     def __init__(self, max_steps: int = MAX_STEPS) -> None:
         super().__init__()
         self.max_steps = max_steps
         self.threads: dict[str, HostThread] = {"main": self.main}
+        self.main.engine = self
         self.closed = False
         self._agenda: list[tuple[int, int, Actor, int]] = []
         self._order = 0
-        self._os_thread = threading.current_thread()
         self._scheduling = False
         self._quiet: Signal = []
         self._is_finished: Callable[[], bool] = bool
-        self._deferring = False
-        self._atomic_depth = 0
-        self._pending: BaseException | None = None  # to be raised on main, between steps
-        self._waits = self.recorder["waits"]
+        self._polls = Polls(self.recorder)
+        self._parked: Signal = []  # threads whose polling loops look endless
+        self._unwinding: greenlet | None = None
 
     def schedule(self, actor: Actor, delay: int) -> None:
         self._order += 1
@@ -56,7 +54,7 @@ class Engine(Journal):
         if getcurrent() is not thread.greenlet or self._log.rows > self.max_steps:
             self.check_caller()
         end, agenda = self.now + duration, self._agenda
-        if not agenda or agenda[0][0] > end:
+        if (not agenda or agenda[0][0] > end) and end <= MAX_TIME_NS:
             self.now = end
             return
         self._order += 1
@@ -69,6 +67,9 @@ class Engine(Journal):
     def sleep(self, duration: int) -> None:
         """Leave the current thread idle."""
         self.check_caller()
+        if not self.deferring:
+            self.call_deferring(self.sleep, duration)
+            return
         self.log("sleep", detail=f"{duration} ns")
         self.schedule(self.current, duration)
         self._suspend()
@@ -99,28 +100,39 @@ class Engine(Journal):
         self.check_caller()
         if condition():
             return True
-        thread = self.current
-        deadline = None if timeout is None else self.now + timeout
-        if not idle:
-            row, step = self._begin_wait(reason, awaited, device, ref)
-        try:
-            while not condition():
-                if deadline is not None:
-                    if self.now >= deadline:
-                        return False
-                    self.schedule(thread, deadline - self.now)
-                waiters.append(thread)
-                try:
-                    self._suspend()
-                finally:
-                    if thread in waiters:
-                        waiters.remove(thread)
+        if idle:
+            return self._block(condition, waiters, timeout)
+        wait = condition, waiters, timeout, reason, awaited, device, ref
+        if (
+            self._record_wait(*wait)
+            if self.deferring
+            else self.call_deferring(self._record_wait, *wait)
+        ):
             return True
-        finally:
-            if not idle and not self.closed:
-                thread.blocked = None
-                end = self.log("resume", awaited, device=device, ref=row, cause=step)
-                self._waits.update(row, last_step=end)
+        self.polled(reason, awaited, device=device, ref=ref, polls=POLLS_PER_TIMEOUT)
+        return bool(condition())
+
+    def polled(
+        self, reason: str, awaited: str, *, device: int = NULL, ref: int = NULL, polls: int = 1
+    ) -> None:
+        """Note that the current thread looked for something and did not find it.
+
+        Once its loop looks endless, and only such loops are left to run, the thread waits as if
+        it had blocked. It goes on when anything changes; otherwise this ends in a deadlock.
+        """
+        thread, counts = self.current, self._polls
+        counts.count(thread, polls)
+        if counts.is_stuck(thread) and all(
+            token != actor.token or counts.is_looping(actor) for _, _, actor, token in self._agenda
+        ):
+            self.wait_until(
+                lambda: not counts.is_stuck(thread),
+                self._parked,
+                reason,
+                awaited,
+                device=device,
+                ref=ref,
+            )
 
     def wait_for_everything(self, is_finished: Callable[[], bool]) -> None:
         """On main, run until nothing is scheduled. Work that is left then is a deadlock."""
@@ -147,6 +159,7 @@ class Engine(Journal):
         step = self.log("spawn", unique)
         runner = greenlet(lambda: self._run_thread(thread, function, step))
         thread = HostThread(unique, self.symbols[unique], runner, daemon=daemon)
+        thread.engine = self
         thread.device = self.current.device
         self.threads[unique] = thread
         self.schedule(thread, 0)
@@ -154,6 +167,8 @@ class Engine(Journal):
 
     def join(self, thread: HostThread) -> Any:
         """Wait for `thread` to end and return what its function returned."""
+        if thread.engine is not self:
+            raise InputError(f"{thread!r} belongs to another simulation")
         self.wait_until(lambda: thread.done, thread.ended, "thread", thread.name)
         assert thread.end_step is not None
         self.log("join", thread.name, after=thread.end_step)
@@ -162,6 +177,8 @@ class Engine(Journal):
     def check_caller(self) -> None:
         """Raise unless the caller may drive the simulation now."""
         if getcurrent() is not self.current.greenlet:
+            if getcurrent() is self._unwinding:
+                raise GreenletExit  # which, unlike an error, no retry loop swallows
             if self.closed:
                 raise UsageError("this simulation is closed")
             if threading.current_thread() is not self._os_thread:
@@ -171,49 +188,13 @@ class Engine(Journal):
             self.main.greenlet = getcurrent()
             self.main.resume = self.main.greenlet.switch
         if self._log.rows > self.max_steps:
-            raise LimitError(f"the simulation passed its limit of {self.max_steps:,} steps")
-        if self.now > MAX_TIME_NS:
-            raise LimitError("the simulated clock passed its limit of 146 years")
-
-    @contextmanager
-    def atomic(self) -> Iterator[None]:
-        """Hold back an interrupt, or another thread's exception, until the block has ended."""
-        self.check_caller()
-        if self.current is not self.main:
-            yield
-            return
-        with self.interrupts_deferred():
-            self._atomic_depth += 1
-            try:
-                yield
-            finally:
-                self._atomic_depth -= 1
-        self.checkpoint()
-
-    def checkpoint(self) -> None:
-        """On main, raise what has been held back."""
-        if self._pending is not None and self.current is self.main and not self._atomic_depth:
-            error, self._pending = self._pending, None
-            raise error
-
-    @contextmanager
-    def interrupts_deferred(self) -> Iterator[None]:
-        """Turn Ctrl-C into a KeyboardInterrupt at the next wait or `checkpoint`."""
-        if (
-            self._deferring
-            or self._os_thread is not threading.main_thread()
-            or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
-        ):
-            yield
-            return
-        self._deferring = True
-        signal.signal(signal.SIGINT, self._on_interrupt)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            self._deferring = False
-        self.checkpoint()
+            error = LimitError(f"the simulation passed its limit of {self.max_steps:,} steps")
+            if self.current is self.main:
+                raise error
+            self._pending = self._pending or error
+            self.main.resume()  # for good: a thread that caught the error might never stop
+        if self._parked:
+            self._wake_pollers()
 
     def close(self) -> None:
         """Unwind every thread. Nothing can run afterwards."""
@@ -227,28 +208,56 @@ class Engine(Journal):
         for thread in list(self.threads.values()):
             if thread is not self.main:
                 thread.greenlet.parent = getcurrent()
-                with suppress(ExplorerError):
-                    thread.greenlet.throw()
+                self._unwinding = thread.greenlet
+                thread.greenlet.throw()
+        self._pending = None
 
-    def _on_interrupt(self, *_: object) -> None:
-        if isinstance(self._pending, KeyboardInterrupt):
-            raise KeyboardInterrupt  # asked twice: some thread is not giving way
-        self._pending = KeyboardInterrupt()
+    def _make_threads_yield(self) -> None:
+        # A cancelled entry that is always due keeps `spend` off its short cut.
+        heappush(self._agenda, (0, 0, self.main, -1))
 
-    def _begin_wait(self, reason: str, awaited: str, device: int, ref: int) -> tuple[int, int]:
-        source = self.source_line()
-        self.current.blocked = Blocked(awaited, source)
+    def _wake_pollers(self) -> None:
+        if not self._polls.is_stuck(self._parked[0]):
+            self.notify(self._parked)
+
+    def _record_wait(
+        self,
+        condition: Callable[[], object],
+        waiters: Signal,
+        timeout: int | None,
+        reason: str,
+        awaited: str,
+        device: int,
+        ref: int,
+    ) -> bool:
+        thread, source = self.current, self.source_line()
+        thread.blocked = Blocked(awaited, source)
         step = self.log("block", awaited, device=device, ref=self._waits.rows, detail=reason)
-        row = self._waits.add(
-            device=device,
-            thread=self.current.name,
-            reason=reason,
-            awaited=awaited,
-            ref=ref,
-            source=source,
-            first_step=step,
-        )
-        return row, step
+        row = self.open_wait(device, thread.name, NULL, reason, awaited, ref, source, step)
+        try:
+            return self._block(condition, waiters, timeout)
+        finally:
+            if not self.closed:
+                thread.blocked = None
+                self.close_wait(
+                    row, self.log("resume", awaited, device=device, ref=row, cause=step)
+                )
+
+    def _block(self, condition: Callable[[], object], waiters: Signal, timeout: int | None) -> bool:
+        thread = self.current
+        deadline = None if timeout is None else self.now + timeout
+        while not condition():
+            if deadline is not None:
+                if self.now >= deadline:
+                    return False
+                self.schedule(thread, deadline - self.now)
+            waiters.append(thread)
+            try:
+                self._suspend()
+            finally:
+                if thread in waiters:
+                    waiters.remove(thread)
+        return True
 
     def _suspend(self) -> None:
         if self.current is self.main:
@@ -257,13 +266,12 @@ class Engine(Journal):
             self.main.resume()
 
     def _run_others(self, *, interruptible: bool) -> None:
-        if not self._deferring:
-            with self.interrupts_deferred():
-                self._run_until_main(interruptible)
-        else:
-            self._run_until_main(interruptible)
-
-    def _run_until_main(self, interruptible: bool) -> None:
+        """On main, run the agenda until it is main's turn again."""
+        if self._scheduling:
+            raise UsageError("this simulation is already running and cannot be re-entered")
+        if not self.deferring:
+            self.call_deferring(self._run_others, interruptible=interruptible)
+            return
         agenda, main = self._agenda, self.main
         self._scheduling = True
         try:
@@ -273,6 +281,8 @@ class Engine(Journal):
                 time, _, actor, token = heappop(agenda)
                 if token != actor.token:
                     continue
+                if time > MAX_TIME_NS:
+                    raise LimitError("the simulated clock passed its limit of 146 years")
                 self.now = time
                 if actor is main:
                     return
@@ -293,17 +303,20 @@ class Engine(Journal):
 
     def _run_thread(self, thread: HostThread, function: Callable[[], Any], spawned: int) -> None:
         thread.cause = self.log("start", thread.name, cause=spawned, after=spawned)
+        outcome = ""
         try:
             thread.result = function()
         except GreenletExit:
             return
         except BaseException as error:
-            error.add_note(f"(raised on the simulated thread {thread.name!r})")
-            self._pending = self._pending or error
+            outcome = f"raised {type(error).__name__}"
+            self.raise_on_main(error)
         if not self.closed:
-            thread.end_step = self.log("exit", thread.name)
+            thread.end_step = self.log("exit", thread.name, detail=outcome)
             del self.threads[thread.name]
             self.notify(thread.ended)
+            if self._parked:
+                self._wake_pollers()
             thread.greenlet.parent = self.main.greenlet
 
     def _deadlock(self) -> DeadlockError:
@@ -313,6 +326,7 @@ class Engine(Journal):
             for thread in self.threads.values()
             if (blocked := thread.blocked)
         ]
+        self._polls.forget()  # the caller may yet give the polling loops a reason to end
         message = "nothing can run any more: " + "; ".join(stuck)
         step = self.log("deadlock", self.main.name, detail=message)
         return self.fail(DeadlockError(None, "wait", message, "deadlock"), "main", cause=step)

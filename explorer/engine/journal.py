@@ -14,13 +14,15 @@ Failure = TypeVar("Failure", bound=SimulatedError)
 
 
 class Journal:
-    """The half of the engine that records. `Engine` adds the half that schedules."""
+    """The part of the engine that records. `Engine` adds the part that schedules."""
 
     def __init__(self) -> None:
         self.now = 0
         self.recorder = Recorder()
         self.symbols = self.recorder.symbols
         self._log = self.recorder["log"]
+        self._waits = self.recorder["waits"]
+        self._wait_end = self._waits.offsets["last_step"]
         self.main = HostThread("main", self.symbols["main"], getcurrent(), daemon=False)
         self.current = self.main
         self.main.cause = self.log("start", "main")
@@ -63,6 +65,29 @@ class Journal:
         step = table.rows
         table.rows = step + 1
         return step
+
+    def open_wait(
+        self,
+        device: int,
+        thread: str,
+        stream: int,
+        reason: str,
+        awaited: str,
+        ref: int,
+        source: str,
+        step: int,
+    ) -> int:
+        """Add the blocked span of a thread, or else of a stream, and return its row."""
+        table, symbols = self._waits, self.symbols
+        who, what = symbols[thread], symbols[awaited]
+        table.cells.frombytes(
+            table.pack(device, who, stream, symbols[reason], what, ref, symbols[source], step, NULL)
+        )
+        table.rows += 1
+        return table.rows - 1
+
+    def close_wait(self, row: int, step: int) -> None:
+        self._waits.cells[row * self._waits.width + self._wait_end] = step
 
     @contextmanager
     def because(self, step: int) -> Iterator[int]:

@@ -10,7 +10,7 @@ from explorer.trace import NULL
 Signal = list["HostThread"]  # the threads to wake when something changes
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Blocked:
     """What a thread is waiting for, for the message of a deadlock."""
 
@@ -29,6 +29,8 @@ class HostThread:
         self.token = 0
         self.daemon = daemon  # a library's worker: nobody waits for it to end
         self.cause = NULL  # the log row that its next rows follow from
+        self.engine: object = None
+        self.in_callback = False  # running a stream's callback, which may do little
         self.device: int | None = None
         self.source: str | None = None  # a scenario's line, in place of Python's
         self.blocked: Blocked | None = None
