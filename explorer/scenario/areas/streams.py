@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from explorer.acl import Event, Stream, events, streams
+from explorer.acl import Event, Stream, events, stream_core
 from explorer.errors import InputError
 from explorer.scenario import keys, values
 from explorer.scenario.document import Node
@@ -40,7 +40,7 @@ def _or_default(run: Run, stream: Stream | None) -> Stream:
     "create_stream",
     name=keys.new("stream", reserved=("default",)),
     owner=keys.text,
-    flags=keys.list_of(keys.one_of("stream flag", streams.FLAGS)),
+    flags=keys.list_of(keys.one_of("stream flag", stream_core.FLAGS)),
     priority=keys.count,
 )
 def create_stream(run: Run, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
@@ -69,7 +69,11 @@ def launch(
 
 
 @area.step(
-    "host_callback", stream=keys.stream, duration=keys.duration, script=keys.other_thread_script
+    "host_callback",
+    stream=keys.stream,
+    name=keys.text,
+    duration=keys.duration,
+    script=keys.other_thread_script,
 )
 def host_callback(
     run: Run, stream: Stream | None = None, script: Sequence[Action] = (), **options: Any

@@ -1,7 +1,7 @@
 version: 1
 title: Three models, one card
 description: >-
-  A chat model, a vision model and a speech model need 32.9 GiB between them, and the card has
+  A chat model, a vision model and a speech model need 33.0 GiB between them, and the card has
   29.5. Step to each eviction and read its sum. GE evicts by graph id, lowest first, so loading
   speech throws out chat although the much smaller vision model would have made enough room.
 device: 910B4

@@ -1,0 +1,52 @@
+"""The `npu-explorer` command. Each subcommand is a module, which imports what it needs when run."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from explorer.cli import inspect, lab, run
+from explorer.cli.terminal import warn
+from explorer.errors import InputError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="A debugger for the Ascend runtime that needs no Ascend card.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(context_settings=lab.PASS_ARGUMENTS_ON)(lab.lab)
+app.command()(run.run)
+app.command()(inspect.inspect)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"npu-explorer {version('npu-explorer')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
+    try:
+        app(arguments, prog_name="npu-explorer")
+    except InputError as error:
+        warn(f"error: {error}")
+        sys.exit(BAD_INPUT)

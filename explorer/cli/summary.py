@@ -1,0 +1,146 @@
+"""The summary of a trace that `run` and `inspect` print."""
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from explorer.cli.terminal import printable, say, say_json, table
+from explorer.errors import InputError
+from explorer.trace import Trace
+from explorer.units import format_count, format_duration, format_size
+
+Device = Annotated[
+    int | None,
+    typer.Option(metavar="ID", help="The device whose peaks to show. Default: the busiest."),
+]
+Row = dict[str, Any]
+
+_MOST_ROWS = 12
+_WIDTH = 100
+_RESOURCES = {"stream": "streams", "event": "events"}
+
+
+def show_summary(trace: Trace, device: int | None, as_json: bool) -> None:
+    from explorer.analysis.summary import summarize
+
+    ids = trace.devices["id"].tolist()
+    if device is not None and device not in ids:
+        known = ", ".join(map(str, ids)) or "none"
+        raise InputError(f"--device: there is no device {device}; the trace has {known}")
+    summary = summarize(trace, device)
+    if as_json:
+        say_json(summary)
+    else:
+        say(_lines(summary))
+
+
+def _lines(summary: Row) -> Iterator[str]:
+    yield summary["title"] or summary["source"]
+    yield from _indented(table(list(_figures(summary)), text_columns=2))
+    simulated = summary["source"] == "simulation"
+    for heading, describe in (
+        ("models", _models),
+        ("evictions", _evictions),
+        ("failures", _failures),
+        ("findings", _findings),
+    ):
+        if rows := summary[heading]:
+            yield from ("", f"{heading.capitalize()} ({len(rows):,})", *_indented(describe(rows)))
+    lacking = [key for key in ("evictions", "failures", "findings") if not summary[key]]
+    if simulated and lacking:
+        yield from ("", f"No {', no '.join(lacking)}.")
+    if summary["notes"]:
+        yield ""
+    for note in summary["notes"]:
+        yield from _wrapped(note)
+
+
+def _figures(summary: Row) -> Iterator[tuple[str, str]]:
+    for device in summary["devices"]:
+        size = device["total_bytes"]
+        about = [device["profile"], "" if size is None else format_size(size)]
+        yield f"Device {device['id']}", ", ".join(filter(None, about))
+    time = summary["duration_ns"]
+    yield "Steps", f"{summary['steps']:,}" + (f" in {format_duration(time)}" if time else "")
+    if summary["allocations"]:
+        yield "Allocations", f"{summary['allocations']:,}"
+    peaks = [
+        f"{format_size(size)} {kind}"
+        for kind in ("requested", "allocated", "reserved")
+        if (size := summary[f"peak_{kind}_bytes"]) is not None
+    ]
+    if peaks:
+        where = f" on device {summary['device']}" if len(summary["devices"]) > 1 else ""
+        yield "Peak memory", ", ".join(peaks) + where
+    if requests := [f"{n:,} {status}" for status, n in summary["requests"].items() if n]:
+        yield "Requests", ", ".join(requests)
+
+
+def _models(models: list[Row]) -> list[str]:
+    rows = [["name", "weights", "features", "streams", "events"]]
+    for model in models[: 4 * _MOST_ROWS]:
+        sizes = [model[key] for key in ("weight_size", "memory_size")]
+        counts = [model[key] for key in ("stream_num", "event_num")]
+        rows.append(
+            [
+                model["name"],
+                *("?" if size is None else format_size(size) for size in sizes),
+                *("?" if count is None else f"{count:,}" for count in counts),
+            ]
+        )
+    return table(rows) + _rest(len(models) - 4 * _MOST_ROWS)
+
+
+def _evictions(evictions: list[Row]) -> list[str]:
+    def sentence(row: Row) -> str:
+        resource = _RESOURCES.get(row["reason"], row["reason"])
+        return f"{row['model']}, to free {resource}" + (
+            f" for {row['evicted_for']}" if row["evicted_for"] else ""
+        )
+
+    return _grouped([(row["step"], sentence(row)) for row in evictions])
+
+
+def _failures(failures: list[Row]) -> list[str]:
+    def sentence(row: Row) -> str:
+        code = "" if row["code"] is None else f" with {row['code']}"
+        status = f" ({row['status']})" if row["status"] else ""
+        return f"{row['operation']} failed{code}{status}: {row['message']}"
+
+    return _grouped([(row["step"], sentence(row)) for row in failures])
+
+
+def _findings(findings: list[Row]) -> list[str]:
+    # A flood of one kind must not push another kind off the page.
+    by_kind = defaultdict(list)
+    for row in findings:
+        by_kind[row["kind"]].append((row["step"], f"{row['kind']}: {row['message']}"))
+    return [line for entries in by_kind.values() for line in _grouped(entries, _MOST_ROWS // 3)]
+
+
+def _grouped(entries: list[tuple[int, str]], most: int = _MOST_ROWS) -> list[str]:
+    """Each sentence once, with the step at which it first applied and how often it did."""
+    counts = Counter(sentence for _, sentence in entries)
+    first = {sentence: step for step, sentence in reversed(entries)}
+    lines, shown = [], list(counts.items())[:most]
+    for sentence, count in shown:
+        times = f" ({format_count(count, 'time')})" if count > 1 else ""
+        lines += _wrapped(f"step {first[sentence]:,}: {sentence}{times}")
+    return lines + _rest(len(entries) - sum(count for _, count in shown))
+
+
+def _rest(count: int) -> list[str]:
+    return [f"and {count:,} more; --json lists them all"] if count > 0 else []
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(
+        printable(text), _WIDTH - 2, subsequent_indent="  ", break_on_hyphens=False
+    )
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]

@@ -1,0 +1,68 @@
+"""What the commands share: safe text, tables, JSON and a progress bar."""
+
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
+
+# Control characters, and those that change the direction of the text around them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """One line, in which nothing from a user's file can act on the terminal."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def warn(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def say_json(data: dict[str, Any]) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
+    """Aligned lines. The columns after the first `text_columns` are figures."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = [x + gaps[i] if i < text_columns else gaps[i] + x for i, x in enumerate(row)]
+        lines.append("  ".join(padded).rstrip())
+    return lines
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    """A `progress(done, total)` callback, or None if standard error is not a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
+    with tqdm(desc=label, total=1, delay=0.5, leave=False, bar_format=layout) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total = max(total, 1)
+            bar.update(done - bar.n)
+
+        yield progress
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
