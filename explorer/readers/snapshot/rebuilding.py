@@ -1,0 +1,245 @@
+"""Pairs one device's entries into lives, and works out what was there before the first."""
+
+from bisect import bisect_left
+from collections import Counter
+from itertools import pairwise
+from typing import Any
+
+from explorer.errors import InputError, LimitError, at
+from explorer.readers.snapshot import history
+from explorer.readers.snapshot.fields import (
+    MAX_ADDRESS,
+    PrivatePools,
+    Record,
+    items,
+    number,
+    record,
+    stream_of,
+    text,
+)
+from explorer.readers.snapshot.history import ACQUIRE, ALLOC, DEFER, FREE, RELEASE, History, Span
+from explorer.readers.snapshot.stacks import NO_STACK, Stack, Stacks
+
+MAX_ENTRIES = 10_000_000
+_MAX_TIME_US = 2**53
+_PAGES_PER_ENTRY = 256  # on average; real files stay far below it
+_CONTRADICTION = "Entries that contradict the rest, as when recording was paused"
+_VANISHED = "Blocks and segments never freed, yet not in the final state"
+_OLDER = Stack("(before the recording)", "tensor")
+
+
+class Rebuilder:
+    """Whatever is freed, or there at the end, without having been made was there at the start."""
+
+    def __init__(
+        self,
+        device: int,
+        segments: list[Record],
+        entries: list[Any],
+        stacks: Stacks,
+        pools: PrivatePools,
+        oddities: Counter[str],
+    ) -> None:
+        self._history = History(device)
+        self._events = self._history.events
+        self._segments = segments
+        self._entries = entries
+        self._stacks = stacks
+        self._pools = pools
+        self._oddities = oddities
+        # By address. None marks an address that the history has used and freed.
+        self._blocks: dict[int, Span | None] = {}
+        self._memory: dict[int, Span | None] = {}
+        self._workspaces: set[int] = set()
+        self._synthetic: list[tuple[str, int]] = []
+        self._releases: list[tuple[int, Stack]] = []  # the run of them that has just been read
+        self._cuts = self._page_boundaries()
+
+    def read(self, start: int, count: int) -> int:
+        """Take in some entries, and say how many there were."""
+        batch, index = self._entries[start : start + count], start
+        try:
+            for index, entry in enumerate(batch, start):  # noqa: B007
+                self._read(record(entry))
+        except InputError as error:
+            raise type(error)(f"entry {index:,}: {error}") from None
+        return len(batch)
+
+    def finish(self) -> History:
+        unseen = {span for span in (*self._blocks.values(), *self._memory.values()) if span}
+        for index, segment in enumerate(self._segments):
+            with at(f"segment {index}"):
+                unseen.difference_update(self._final_segment(segment))
+        if unseen:
+            self._oddities[_VANISHED] += len(unseen)
+        self._history.start.sort(key=lambda span: (span.kind == "block", span.address))
+        return self._history
+
+    def _read(self, entry: Record) -> None:
+        action = entry.get("action")
+        time = number(entry, "time_us", _MAX_TIME_US) if "time_us" in entry else None
+        if self._synthetic and self._synthetic.pop() == (action, entry.get("addr")):
+            return
+        if action == "alloc":
+            self._releases.clear()
+            self._begin(self._blocks, self._block(entry, self._stacks.of(entry)), time)
+        elif action == "free_requested" or action == "free_completed" or action == "free":
+            self._free(entry, DEFER if action == "free_requested" else FREE, time)
+        elif action == "segment_alloc" or action == "segment_map":
+            self._end_releases(self._stacks.of(entry))
+            for span in self._entry_memory(entry, action == "segment_map"):
+                self._begin(self._memory, span, time)
+        elif action == "segment_free" or action == "segment_unmap":
+            for span in self._entry_memory(entry, action == "segment_unmap"):
+                if known := self._memory.get(span.address) or self._older(self._memory, span):
+                    self._memory[span.address] = None
+                    self._releases.append((len(self._events), self._stacks.of(entry)))
+                    forced = entry.get("forced") is True
+                    self._events.append(
+                        (history.FORCED_RELEASE if forced else RELEASE, known, time)
+                    )
+        elif action == "oom":
+            stack, size = self._stacks.of(entry), number(entry, "size")
+            self._end_releases(stack, failed=True)
+            request = Span("request", 0, size, size, stream_of(entry), stack.owner)
+            if "device_free" in entry:
+                request.device_free = number(entry, "device_free")
+            self._events.append((history.OOM, request, time))
+        elif action == "workspace_snapshot":
+            address, size = number(entry, "addr", MAX_ADDRESS), number(entry, "size")
+            self._synthetic = [("alloc", address), ("segment_alloc", address)]
+            self._workspaces.add(address)
+            span = Span(
+                "workspace", address, size, size, stream_of(entry), "torch_npu", "workspace"
+            )
+            self._history.start.append(span)
+        elif action == "snapshot":
+            self._events.append((history.MARK, Span("mark", 0, 0, 0, 0), time))
+        elif text(entry, "action"):
+            self._oddities["Entries of an unknown kind, skipped"] += 1
+        else:
+            raise InputError("'action' is missing")
+
+    def _block(self, entry: Record, stack: Stack) -> Span:
+        span = Span(
+            "block",
+            number(entry, "addr", MAX_ADDRESS),
+            number(entry, "block_size") if "block_size" in entry else 0,  # our exports have it
+            number(entry, "size"),
+            stream_of(entry),
+            stack.owner,
+            stack.purpose,
+        )
+        if "pool_id" in entry:
+            span.private = self._pools.number(entry["pool_id"])
+        return span
+
+    def _begin(self, live: dict[int, Span | None], span: Span, time: int | None) -> None:
+        begin, end = (ALLOC, FREE) if span.kind == "block" else (ACQUIRE, history.FORCED_RELEASE)
+        if earlier := live.get(span.address):
+            self._oddities[_CONTRADICTION] += 1
+            self._events.append((end, earlier, time))
+        live[span.address] = span
+        self._events.append((begin, span, time))
+
+    def _older(self, live: dict[int, Span | None], span: Span) -> Span | None:
+        """Put `span` into the starting state, unless the history has used its address."""
+        if span.address in live:
+            self._oddities[_CONTRADICTION] += 1
+            return None
+        live[span.address] = span
+        self._history.start.append(span)
+        return span
+
+    def _free(self, entry: Record, action: int, time: int | None) -> None:
+        blocks, events = self._blocks, self._events
+        span = blocks.get(number(entry, "addr", MAX_ADDRESS))
+        if span is None:
+            # A free's stack says who freed the block, not who owned it.
+            stack = self._stacks.of(entry) if "block_size" in entry else _OLDER
+            if (span := self._older(blocks, self._block(entry, stack))) is None:
+                return
+        if action == FREE:
+            blocks[span.address] = None
+            if events and events[-1][1] is span and events[-1][0] == DEFER:
+                events.pop()
+        else:
+            self._releases.clear()
+        events.append((action, span, time))
+
+    def _end_releases(self, stack: Stack, *, failed: bool = False) -> None:
+        """Releases were forced if the same call went on to ask for memory."""
+        callers = {released for _, released in self._releases}
+        same_call = callers == {stack} and self._stacks and not self._stacks.exported
+        if (failed or same_call) and not any(caller.empties_cache for caller in callers):
+            for index, _ in self._releases:
+                self._events[index] = history.FORCED_RELEASE, *self._events[index][1:]
+        self._releases.clear()
+
+    def _entry_memory(self, entry: Record, expandable: bool) -> list[Span]:
+        address, size = number(entry, "addr", MAX_ADDRESS), number(entry, "size")
+        return self._spans(address, size, expandable, stream_of(entry), entry.get("pool_id"))
+
+    def _spans(
+        self, address: int, size: int, expandable: bool, stream: int, pool_id: object
+    ) -> list[Span]:
+        """A segment; or mapped pages, cut wherever any entry maps or unmaps a part of them."""
+        private, cuts = self._pools.number(pool_id), self._cuts
+        if not expandable:
+            return [Span("segment", address, size, size, stream, private=private)]
+        inside = cuts[bisect_left(cuts, address) : bisect_left(cuts, address + size) + 1]
+        return [
+            Span("pages", low, high - low, high - low, stream, private=private)
+            for low, high in pairwise(inside)
+        ]
+
+    def _page_boundaries(self) -> list[int]:
+        with at("a mapped range"):
+            ranges = [
+                (number(entry, "addr", MAX_ADDRESS), number(entry, "size"))
+                for entry in self._entries
+                if type(entry) is dict and entry.get("action") in ("segment_map", "segment_unmap")
+            ] + [
+                (number(segment, "address", MAX_ADDRESS), number(segment, "total_size"))
+                for segment in self._segments
+                if segment.get("is_expandable")
+            ]
+        cuts = sorted({edge for start, size in ranges for edge in (start, start + size)})
+        pieces = sum(bisect_left(cuts, a + size) - bisect_left(cuts, a) for a, size in ranges)
+        if pieces > (most := min(MAX_ENTRIES, _PAGES_PER_ENTRY * len(ranges))):
+            raise LimitError(f"mapped ranges overlap in {pieces:,} pieces; the limit is {most:,}")
+        return cuts
+
+    def _final_segment(self, segment: Record) -> list[Span]:
+        """Match a segment and its blocks with the history, which they know more than."""
+        address, stream = number(segment, "address", MAX_ADDRESS), stream_of(segment)
+        if address in self._workspaces:
+            return []
+        size, expandable = number(segment, "total_size"), bool(segment.get("is_expandable"))
+        found = []
+        for span in self._spans(address, size, expandable, stream, segment.get("segment_pool_id")):
+            known = self._final(self._memory, span)
+            known.private = span.private
+            if "segment_type" in segment:
+                known.small = segment["segment_type"] == "small"
+            found.append(known)
+        for item in items(segment, "blocks"):
+            block = record(item)
+            address, size = number(block, "address", MAX_ADDRESS, address), number(block, "size")
+            if text(block, "state") != "inactive":
+                past = record(items(block, "history")[0]) if block.get("history") else block
+                stack = self._stacks.of(past)
+                owner, purpose, *_ = _OLDER if stack is NO_STACK else stack
+                requested = number(past, "real_size", default=size)
+                requested = number(block, "requested_size", default=requested)
+                span = Span("block", address, size, requested, stream, owner, purpose)
+                found.append(self._final(self._blocks, span))
+                found[-1].size = size
+            address += size
+        return found
+
+    def _final(self, live: dict[int, Span | None], span: Span) -> Span:
+        if known := live.get(span.address) or self._older(live, span):
+            return known
+        self._begin(live, span, self._events[-1][2] if self._events else None)
+        return span

@@ -1,0 +1,170 @@
+"""Writes a snapshot's histories into a Trace."""
+
+from heapq import merge
+from itertools import chain, repeat
+
+from explorer.readers.snapshot.history import (
+    ACQUIRE,
+    ALLOC,
+    DEFER,
+    FORCED_RELEASE,
+    FREE,
+    MARK,
+    OOM,
+    RELEASE,
+    Snapshot,
+    Span,
+    collector_paused,
+)
+from explorer.trace import NULL, Recorder, Trace
+from explorer.units import MICROSECOND, format_size
+
+_KINDS = {
+    ALLOC: "pool_alloc",
+    FREE: "pool_free",
+    DEFER: "pool_defer",
+    ACQUIRE: "malloc",
+    RELEASE: "free",
+    FORCED_RELEASE: "free",
+}
+
+
+def snapshot_trace(snapshot: Snapshot, source: str = "snapshot") -> Trace:
+    histories = snapshot.histories.values()
+    times = [time for history in histories for *_, time in history.events]
+    known = [time for time in times if time is not None]
+    origin = min(known) if known and len(known) == len(times) else None
+    writer = _Writer(snapshot.allocator, origin is not None)
+    with collector_paused():
+        for history in histories:
+            writer.recorder["devices"].add(id=history.device, total_bytes=history.capacity)
+            for span in history.start:
+                writer.open(history.device, span, NULL)
+        each = [zip(history.events, repeat(history.device)) for history in histories]
+        events = chain(*each) if origin is None else merge(*each, key=lambda x: x[0][2] or 0)
+        for (action, span, time), device in events:
+            if origin is not None and time is not None:
+                writer.now = max(writer.now, (time - origin) * MICROSECOND)
+            writer.write(device, action, span)
+    settings = {"allocator": snapshot.allocator, "entries": snapshot.entries}
+    return writer.recorder.snapshot(
+        source=source,
+        title=snapshot.title,
+        notes=snapshot.notes,
+        settings=settings | ({} if snapshot.conf is None else {"conf": snapshot.conf}),
+    )
+
+
+class _Writer:
+    def __init__(self, allocator: str, timed: bool) -> None:
+        self.recorder = Recorder()
+        self.now = 0 if timed else NULL
+        self._allocator = allocator
+        self._log = self.recorder["log"]
+        self._allocations = self.recorder["allocations"]
+        self._last_step = self._allocations.offsets["last_step"]
+        self._rows: dict[Span, int] = {}
+        self._streams: dict[tuple[int, int], int] = {}
+        self._release: tuple[int, int] | None = None  # the action and cause of a run of releases
+        self._log.add(time_ns=self.now, kind="start", detail="The recording begins.")
+
+    def write(self, device: int, action: int, span: Span) -> None:
+        log, symbols = self._log, self.recorder.symbols
+        cause = NULL
+        if action in (RELEASE, FORCED_RELEASE):
+            cause = self._release_cause(device, action)
+        else:
+            self._release = None
+        if action == OOM:
+            self._fail(device, span)
+            return
+        if action == MARK:
+            log.add(time_ns=self.now, device=device, kind="snapshot", detail="A snapshot is taken.")
+            return
+        if action in (ALLOC, ACQUIRE):
+            row = self.open(device, span, log.rows)
+        else:
+            row = self._rows[span]
+            if action != DEFER:
+                self._allocations.cells[row * self._allocations.width + self._last_step] = log.rows
+        owner, purpose = self._labels(span)
+        stream, kind = self._stream(device, span), symbols[_KINDS[action]]
+        log.cells.frombytes(
+            log.pack(self.now, device, 0, stream, kind, owner, row, span.size, purpose, cause, NULL)
+        )
+        log.rows += 1
+
+    def open(self, device: int, span: Span, step: int) -> int:
+        table, symbols = self._allocations, self.recorder.symbols
+        block, pool = span.kind == "block", symbols[self._allocator]
+        table.cells.frombytes(
+            table.pack(
+                device,
+                symbols["pool" if block else "device"],
+                pool if block else symbols["driver"],
+                0 if block or span.kind == "workspace" else pool,
+                self._rows[span.parent] if span.parent else NULL,
+                span.address,
+                span.requested,
+                span.size,
+                *self._labels(span),
+                self._stream(device, span),
+                step,
+                NULL,
+            )
+        )
+        row = self._rows[span] = table.rows
+        table.rows += 1
+        return row
+
+    def _labels(self, span: Span) -> tuple[int, int]:
+        symbols = self.recorder.symbols
+        if span.kind == "block" or span.kind == "workspace":
+            return symbols[span.owner], symbols[span.purpose]
+        size_class = "small" if span.small else "large"
+        return symbols[self._allocator], symbols[f"{size_class} {span.kind}"]
+
+    def _stream(self, device: int, span: Span) -> int:
+        key = device, span.stream
+        if key not in self._streams:
+            self._streams[key] = self.recorder["streams"].add(
+                device=device, owner=self._allocator, purpose=f"handle {span.stream:#x}"
+            )
+        return self._streams[key]
+
+    def _release_cause(self, device: int, action: int) -> int:
+        if self._release is None or self._release[0] != action:
+            kind, detail = (
+                ("empty_cache", "Idle memory goes back, as after a call of empty_cache.")
+                if action == RELEASE
+                else ("pool_retry", "Idle memory goes back to make room for a request.")
+            )
+            step = self._log.add(
+                time_ns=self.now, device=device, kind=kind, subject=self._allocator, detail=detail
+            )
+            self._release = action, step
+        return self._release[1]
+
+    def _fail(self, device: int, request: Span) -> None:
+        errors, stream = self.recorder["errors"], self._stream(device, request)
+        message = request.purpose or f"Out of memory: {format_size(request.size)} wanted"
+        if not request.purpose and request.device_free is not None:
+            message += f", with {format_size(request.device_free)} free on the device"
+        shared = {"device": device, "stream": stream, "size_bytes": request.size}
+        step = self._log.add(
+            time_ns=self.now,
+            kind="error",
+            subject=request.owner,
+            ref=errors.rows,
+            detail=message,
+            **shared,
+        )
+        errors.add(
+            step=step,
+            operation="pool_alloc",
+            subject=request.owner,
+            reason="memory",
+            message=message,
+            allocator=self._allocator,
+            **shared,
+        )

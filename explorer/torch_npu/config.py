@@ -1,0 +1,180 @@
+"""`PYTORCH_NPU_ALLOC_CONF`, and the sizes that follow from it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from explorer.errors import InputError, LimitError, at, unknown_name
+from explorer.units import GiB, KiB, MiB, round_up
+
+VARIABLE = "PYTORCH_NPU_ALLOC_CONF"
+PADDING = 32  # added to every request, except on Ascend 950
+MIN_BLOCK = 512
+SMALL_LIMIT = MiB  # the largest block of the small pool
+SMALL_SEGMENT = 2 * MiB
+LARGE_SEGMENT = 20 * MiB
+OWN_SEGMENT = 10 * MiB  # from here up, a block gets a segment of its own size
+SEGMENT_UNIT = 2 * MiB
+UNLIMITED = 2**62
+
+_INTERVALS = 16  # of roundup_power2_divisions: one per power of two from 1 MiB
+_MAX_LENGTH = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    """The allocator's settings, in bytes. `Config.parse` reads them as torch_npu does."""
+
+    text: str = field(default="", compare=False)
+    max_split_size: int = UNLIMITED
+    garbage_collection_threshold: float = 0.0
+    expandable_segments: bool = False
+    base_alignment: int = 16 * KiB
+    divisions: tuple[int, ...] = ()
+    gigabyte_pages: bool = False
+    large_segment_size: int | None = None
+    segment_size: int | None = None
+    max_non_split_rounding: int = LARGE_SEGMENT
+    lazy_reclaim: bool = False
+    memory_fraction: float = 1.0
+
+    @classmethod
+    def parse(cls, text: str) -> "Config":
+        """Read "key:value,key:value", or a whole `export PYTORCH_NPU_ALLOC_CONF=...` line."""
+        with at(VARIABLE):
+            if not isinstance(text, str):
+                raise InputError('the settings are text, such as "expandable_segments:True"')
+            if len(text) > _MAX_LENGTH:
+                raise LimitError(f"the settings are longer than {_MAX_LENGTH:,} characters")
+            text = re.sub(rf"^(export)?{VARIABLE}=", "", "".join(text.split()))
+            text = re.sub(r"""^(["'])(.*)\1$""", r"\2", text).removesuffix(",")
+            values: dict[str, Any] = {}
+            for item in re.split(r",(?![^\[]*\])", text) if text else ():
+                key, colon, value = item.partition(":")
+                if not colon:
+                    raise InputError(f"{item!r} is not of the form key:value")
+                if key not in _KEYS:
+                    raise unknown_name("setting", key, _KEYS)
+                name, read = _KEYS[key]
+                with at(key):
+                    values[name] = read(value)
+            values.pop("", None)
+            config = cls(text, **values)
+            config._check_combination()
+        return config
+
+    def block_size(self, request: int, padding: int) -> int:
+        """What a request is rounded up to."""
+        size = request + padding
+        if self.divisions:
+            power = size.bit_length() - 1
+            steps = self.divisions[min(max(power - 20, 0), _INTERVALS - 1)]
+            if steps > 1 and size > MIN_BLOCK * steps:
+                return round_up(size, (1 << power) // steps)
+        return (size + MIN_BLOCK - 1) & -MIN_BLOCK or MIN_BLOCK
+
+    def segment_for(self, size: int) -> int:
+        """The segment that is requested when no cached block holds `size`."""
+        if size <= SMALL_LIMIT:
+            return SMALL_SEGMENT
+        if self.gigabyte_pages:
+            return round_up(size, GiB)
+        if size < OWN_SEGMENT:
+            return self.large_segment_size or LARGE_SEGMENT
+        return round_up(size, SEGMENT_UNIT)
+
+    def page_size(self, small: bool) -> int:
+        """The unit in which an expandable segment grows and shrinks."""
+        if small:
+            return SMALL_SEGMENT
+        if self.gigabyte_pages:
+            return GiB
+        # The driver hands out physical memory in whole huge pages.
+        return round_up(self.large_segment_size or self.segment_size or LARGE_SEGMENT, SEGMENT_UNIT)
+
+    def _check_combination(self) -> None:
+        if self.expandable_segments and (
+            self.max_split_size != UNLIMITED or self.garbage_collection_threshold
+        ):
+            raise InputError(
+                "expandable_segments:True cannot be combined with max_split_size_mb or "
+                "garbage_collection_threshold; torch_npu refuses to start with both"
+            )
+        if self.max_split_size < (self.large_segment_size or 0):
+            raise InputError("max_split_size_mb cannot be below large_segment_size_mb")
+
+
+def _whole(value: str, least: int = 0, most: int = 2**31 - 1, unit: int = 1) -> int:
+    if not re.fullmatch("[0-9]+", value):
+        raise InputError(f"{value!r} is not a whole number without a unit")
+    if int(value) < least:
+        raise InputError(f"{value} is too small; the least is {least}")
+    if int(value) > most:
+        raise InputError(f"{value} is too large; the most is {most}")
+    return int(value) * unit
+
+
+def _flag(value: str) -> bool:
+    if value not in ("True", "False"):
+        raise InputError(f"{value!r} is neither True nor False; torch_npu needs this spelling")
+    return value == "True"
+
+
+def _share(value: str, *, ends: bool) -> float:
+    if not re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", value):
+        raise InputError(f"{value!r} is not a number")
+    share = float(value)
+    if not (0 <= share <= 1 if ends else 0 < share < 1):
+        raise InputError(f"{value} is not {'' if ends else 'strictly '}between 0 and 1")
+    return share
+
+
+def _gigabyte(value: str) -> bool:
+    if value != "1g":
+        raise InputError(f"{value!r} is not 1g, the only size that can be set")
+    return True
+
+
+def _power_of_two(value: str, least: int = 0) -> int:
+    number = _whole(value, least)
+    if number & (number - 1):
+        raise InputError(f"{value} is not a power of two")
+    return number
+
+
+def _divisions(value: str) -> tuple[int, ...]:
+    """One number for all sizes, or a list by size in MiB: "[256:1,512:2,>:4]"."""
+    if not (value.startswith("[") and value.endswith("]")):
+        table = [_power_of_two(value)] * _INTERVALS
+    else:
+        table, last = [0] * _INTERVALS, None
+        for entry in filter(None, value[1:-1].split(",")):
+            size, _, count = entry.partition(":")
+            if size == ">":
+                start, end = (last or 0) + 1, _INTERVALS
+            else:
+                index = min(_power_of_two(size, 1).bit_length(), _INTERVALS) - 1
+                start, end, last = 0 if last is None else index, index + 1, index
+            table[start:end] = [_power_of_two(count)] * (end - start)
+    return tuple(table) if max(table) > 1 else ()
+
+
+# Each key's field of Config, and its reader. Keys about host memory are checked and dropped.
+_KEYS: dict[str, tuple[str, Callable[[str], object]]] = {
+    "max_split_size_mb": ("max_split_size", partial(_whole, least=21, unit=MiB)),
+    "garbage_collection_threshold": ("garbage_collection_threshold", partial(_share, ends=False)),
+    "expandable_segments": ("expandable_segments", _flag),
+    "base_addr_aligned_kb": ("base_alignment", partial(_whole, most=16, unit=KiB)),
+    "roundup_power2_divisions": ("divisions", _divisions),
+    "page_size": ("gigabyte_pages", _gigabyte),
+    "large_segment_size_mb": ("large_segment_size", partial(_whole, least=11, unit=MiB)),
+    "segment_size_mb": ("segment_size", partial(_whole, least=20, most=512, unit=MiB)),
+    "max_non_split_rounding_mb": ("max_non_split_rounding", partial(_whole, unit=MiB)),
+    "multi_stream_lazy_reclaim": ("lazy_reclaim", _flag),
+    "per_process_memory_fraction": ("memory_fraction", partial(_share, ends=True)),
+    "pinned_mem_register": ("", _flag),
+    "pin_memory_expandable_segments": ("", _flag),
+    "pinned_use_background_threads": ("", _flag),
+}

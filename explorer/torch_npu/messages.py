@@ -1,0 +1,26 @@
+"""The out-of-memory message, in the shape that users search for and paste."""
+
+from explorer.torch_npu.cache import Cache
+from explorer.units import GiB, KiB, MiB
+
+
+def out_of_memory(cache: Cache, size: int, device: int, allocated: int, free: int) -> str:
+    """Like torch_npu's, it quotes the segment that was wanted and not the block."""
+    figures = [
+        (cache.capacity, "total capacity"),
+        (allocated, "already allocated"),
+        (cache.active, "current active"),
+        (free, "free"),
+        (cache.allowed, "allowed"),
+        (cache.reserved, "reserved in total by PyTorch"),
+    ]
+    listed = "; ".join(f"{_size(amount)} {name}" for amount, name in figures if amount is not None)
+    wanted = _size(cache.config.segment_for(size))
+    return f"NPU out of memory. Tried to allocate {wanted} (NPU {device}; {listed})."
+
+
+def _size(size: int) -> str:
+    for unit, name in ((GiB, "GiB"), (MiB, "MiB"), (KiB, "KiB")):
+        if size > unit:
+            return f"{size / unit:.2f} {name}"
+    return f"{size} bytes"

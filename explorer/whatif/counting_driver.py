@@ -1,0 +1,76 @@
+"""The device of a replay: a count of bytes and a source of addresses."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+from explorer.errors import LimitError
+from explorer.readers.snapshot.fields import MAX_ADDRESS
+from explorer.readers.snapshot.history import ACQUIRE, FORCED_RELEASE, Event, Kind, Span
+from explorer.readers.snapshot.rebuilding import MAX_ENTRIES
+from explorer.torch_npu.chunks import Pool, Segment
+from explorer.torch_npu.config import SEGMENT_UNIT
+from explorer.torch_npu.driver import Pressure
+from explorer.units import TiB, round_up
+
+
+class CountingDriver:
+    """Each new segment lies above all earlier ones, unless the check `offer`s a recorded one."""
+
+    def __init__(self, limit: int, first_address: int = 16 * TiB, *, record: bool = False) -> None:
+        self.free_bytes = limit
+        self.offer: Span | None = None
+        self.events: list[Event] | None = [] if record else None
+        self.spans: dict[tuple[Segment, int], Span] = {}  # only while recording
+        self.release_action = FORCED_RELEASE
+        self._next = round_up(first_address, SEGMENT_UNIT)
+
+    def malloc(self, pool: Pool, size: int) -> Segment | None:
+        offered = self.offer is not None and self.offer.size == size
+        if size > self.free_bytes or (segment := self._place(pool, size, 0, offered)) is None:
+            return None
+        self.acquire(segment, segment.address, size)
+        return segment
+
+    def reserve(self, pool: Pool, size: int, page_size: int) -> Segment | None:
+        return self._place(pool, size, page_size, self.offer is not None)
+
+    def free(self, segment: Segment) -> None:
+        if not segment.page_size:
+            self.unmap(segment, segment.address, segment.size)
+
+    def map(self, segment: Segment, address: int, size: int) -> bool:
+        if size > self.free_bytes:
+            return False
+        self.acquire(segment, address, size)
+        return True
+
+    def acquire(self, segment: Segment, address: int, size: int) -> None:
+        self.free_bytes -= size
+        if self.events is not None:
+            pool, step = segment.pool, segment.page_size or size or 1
+            if len(self.events) + size // step > MAX_ENTRIES:
+                raise LimitError(f"the replay's trace would pass {MAX_ENTRIES:,} steps")
+            kind: Kind = "pages" if segment.page_size else "segment"
+            for start in range(address, address + size, step):
+                length = min(step, address + size - start)
+                span = Span(kind, start, length, length, pool.stream, small=pool.small)
+                self.spans[segment, start] = span
+                self.events.append((ACQUIRE, span, None))
+
+    def unmap(self, segment: Segment, address: int, size: int) -> None:
+        self.free_bytes += size
+        if self.events is not None:
+            for start in range(address, address + size, segment.page_size or size or 1):
+                if span := self.spans.pop((segment, start), None):
+                    self.events.append((self.release_action, span, None))
+
+    def under_pressure(self, pressure: Pressure) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def _place(self, pool: Pool, size: int, page_size: int, offered: bool) -> Segment | None:
+        if offered and self.offer:
+            return Segment(pool, self.offer.address, size, page_size)
+        if self._next > MAX_ADDRESS:
+            return None
+        segment = Segment(pool, self._next, size, page_size)
+        self._next += round_up(size, SEGMENT_UNIT)
+        return segment

@@ -1,0 +1,238 @@
+"""Replays a snapshot: checks the allocator model on it, and predicts under other settings."""
+
+import os
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from explorer.analysis.findings import with_findings
+from explorer.errors import InputError, at
+from explorer.readers.snapshot import Snapshot, load_snapshot
+from explorer.readers.snapshot.geometry import changes
+from explorer.readers.snapshot.history import ACQUIRE, ALLOC, OOM, History
+from explorer.readers.snapshot.tracing import snapshot_trace
+from explorer.torch_npu.config import Config
+from explorer.trace import Trace
+from explorer.units import Size, format_size, parse_size
+from explorer.whatif.checking import Check, Checker, check_best_guess
+from explorer.whatif.evidence import unconfirmed_paths
+from explorer.whatif.player import Failure, Player, Setup
+
+Source = Snapshot | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The figures are a blind prediction if `predicted`, and otherwise those of the check's run.
+
+    After a failure that the recording did not have, they end at that failure.
+    """
+
+    check: Check
+    predicted: bool
+    conf: str
+    memory_bytes: int | None
+    peak_reserved_bytes: int
+    final_reserved_bytes: int
+    peak_allocated_bytes: int
+    recorded_peak_reserved_bytes: int
+    retries: int
+    failure: Failure | None
+    unconfirmed: tuple[str, ...]
+    notes: tuple[str, ...]
+    _setup: Setup = field(repr=False, compare=False)
+    _snapshot: Snapshot = field(repr=False, compare=False)
+
+    @property
+    def fragmentation(self) -> float:
+        """The share of peak reserved memory that the peak of allocated memory did not need."""
+        reserved = self.peak_reserved_bytes
+        return 1 - self.peak_allocated_bytes / reserved if reserved else 0.0
+
+    @cached_property
+    def trace(self) -> Trace:
+        """What the model did, step by step. It is built on first use."""
+        setup, source = self._setup, self._snapshot
+        player = Player.run(setup, record=True) if self.predicted else Checker(setup, record=True)
+        settings = self.conf or "default settings"
+        run = replace(
+            source,
+            title=f"{source.title} under {settings}",
+            histories={setup.history.device: player.history()},
+            conf=self.conf,
+            notes=[f"Simulated: the requests of {source.title}, replayed.", *self.notes],
+        )
+        return with_findings(snapshot_trace(run, "replay"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON data."""
+        check = asdict(self.check)
+        return {
+            "device": self._setup.history.device,
+            "recorded_conf": check.pop("conf"),
+            **check,
+            "recorded_peak_reserved_bytes": self.recorded_peak_reserved_bytes,
+            "predicted": self.predicted,
+            "conf": self.conf,
+            "memory_bytes": self.memory_bytes,
+            "peak_reserved_bytes": self.peak_reserved_bytes,
+            "final_reserved_bytes": self.final_reserved_bytes,
+            "peak_allocated_bytes": self.peak_allocated_bytes,
+            "fragmentation": self.fragmentation,
+            "retries": self.retries,
+            "first_failure": asdict(self.failure) if self.failure else None,
+            "unconfirmed": list(self.unconfirmed),
+            "notes": list(self.notes),
+        }
+
+
+def replay(
+    snapshot: Source,
+    conf: str | None = None,
+    memory: Size | None = None,
+    *,
+    device: int | None = None,
+    recorded_conf: str | None = None,
+) -> Replay:
+    """Check the model against a snapshot and, given `conf` or `memory`, predict.
+
+    `conf` is a whole `PYTORCH_NPU_ALLOC_CONF`, and `memory` what the pool can get. `device` is by
+    default the busiest. `recorded_conf` says what the recording ran under, in place of a guess.
+    Pass the result of `load_snapshot` to parse and check only once.
+    """
+    config = None if conf is None else Config.parse(conf)
+    with at("memory"):
+        capacity = None if memory is None else parse_size(memory)
+    parsed = snapshot if isinstance(snapshot, Snapshot) else load_snapshot(snapshot)
+    known = _examine(parsed, device, recorded_conf)
+    player: Player = known.checker
+    notes = list(known.notes)
+    if predicted := config is not None or capacity is not None:
+        setup = _setup(known, config or known.config, capacity, notes)
+        player = Player.run(setup)
+    cache = player.cache
+    return Replay(
+        check=known.checker.check,
+        predicted=predicted,
+        conf=player.setup.config.text,
+        memory_bytes=player.setup.memory,
+        peak_reserved_bytes=cache.peak_reserved,
+        final_reserved_bytes=cache.reserved,
+        peak_allocated_bytes=cache.peak_active,
+        recorded_peak_reserved_bytes=known.peak_reserved,
+        retries=cache.counts["retry"],
+        failure=player.failure,
+        unconfirmed=unconfirmed_paths(player),
+        notes=tuple(notes),
+        _setup=player.setup,
+        _snapshot=parsed,
+    )
+
+
+@dataclass(frozen=True)
+class _Examined:
+    """What every replay of one recording shares."""
+
+    checker: Checker
+    config: Config
+    peak_reserved: int
+    room_at_failure: int | None
+    notes: list[str]
+
+
+_examined: WeakKeyDictionary[Snapshot, dict[tuple[int | None, str | None], _Examined]]
+_examined = WeakKeyDictionary()
+
+
+def _examine(snapshot: Snapshot, device: int | None, recorded_conf: str | None) -> _Examined:
+    known = _examined.setdefault(snapshot, {})
+    if (device, recorded_conf) not in known:
+        with at(snapshot.title):
+            history = _history(snapshot, device)
+        if recorded_conf is None:
+            checker = check_best_guess(history, snapshot.padding, snapshot.conf)
+        else:
+            setup = Setup(history, Config.parse(recorded_conf), snapshot.padding)
+            checker = Checker(replace(setup, total=history.capacity))
+        notes = _notes(snapshot, history, checker.check, guessed=recorded_conf is None)
+        config = Config.parse(checker.check.conf)
+        known[device, recorded_conf] = _Examined(checker, config, *_reserved(history), notes)
+    return known[device, recorded_conf]
+
+
+def _history(snapshot: Snapshot, device: int | None) -> History:
+    usable = {
+        number: history
+        for number, history in snapshot.histories.items()
+        if any(action in (ALLOC, OOM) for action, _, _ in history.events)
+    }
+    if not usable:
+        raise InputError(
+            "there is nothing to replay: the snapshot has no history of allocations; "
+            "call torch_npu.npu.memory._record_memory_history() before the work"
+        )
+    if device is None:
+        return max(usable.values(), key=lambda history: len(history.events))
+    if device not in usable:
+        raise InputError(f"device {device} has no history; choose from {sorted(usable)}")
+    return usable[device]
+
+
+def _reserved(history: History) -> tuple[int, int | None]:
+    """The recorded peak, and what the pool could get when it first ran out, if it did."""
+    reserved, peak, room = 0, 0, None
+    for action, span, _ in changes(history):
+        if span.kind == "segment" or span.kind == "pages":
+            reserved += span.size if action == ACQUIRE else -span.size
+            peak = max(peak, reserved)
+        elif room is None and span.device_free is not None:
+            room = reserved + span.device_free
+    return peak, room
+
+
+def _notes(snapshot: Snapshot, history: History, check: Check, *, guessed: bool) -> list[str]:
+    notes = []
+    if snapshot.allocator == "torch_cuda":
+        notes.append(
+            "This is a CUDA snapshot. It is replayed by torch_npu's rules without their padding; "
+            "only the check says how far those hold for it."
+        )
+    elif snapshot.allocator != "torch_npu":
+        notes.append(f"The requests of the pool {snapshot.allocator} go by torch_npu's rules here.")
+    if len(snapshot.histories) > 1:
+        notes.append(f"The snapshot has several devices; this is device {history.device}.")
+    if guessed and check.conf and check.conf != snapshot.conf:
+        notes.append(f"The recording's settings are inferred from its addresses: {check.conf}.")
+    if check.first_mismatch:
+        notes.append(
+            "The model does not reproduce this recording, so take predictions as rough. "
+            "If it ran under other settings, state them."
+        )
+    if any(span.kind == "workspace" for span in history.start):
+        notes.append("Workspaces lie outside the pool and are left out.")
+    return notes
+
+
+def _setup(known: _Examined, config: Config, memory: int | None, notes: list[str]) -> Setup:
+    history, total = known.checker.setup.history, memory
+    if memory is None:
+        total = history.capacity
+        memory = total if known.room_at_failure is None else known.room_at_failure
+        if known.room_at_failure is not None:
+            notes.append(
+                f"Memory is {format_size(known.room_at_failure)}: what the pool held, plus what "
+                "was free, when the recording ran out."
+            )
+    if memory is None and config.memory_fraction < 1:
+        raise InputError("per_process_memory_fraction needs the memory that it is a fraction of")
+    if config.garbage_collection_threshold and config.memory_fraction == 1:
+        notes.append(
+            "garbage_collection_threshold has no effect without per_process_memory_fraction."
+        )
+    if any(span.kind != "workspace" for span in history.start):
+        notes.append(
+            "History begins mid-run. The prediction packs the blocks of that moment into an empty "
+            "pool, so it leaves out what had been cached before."
+        )
+    return Setup(history, config, known.checker.setup.padding, memory, total)
