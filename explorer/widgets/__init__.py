@@ -1,1 +1,5 @@
-"""The ipywidgets dashboard."""
+"""The dashboard, for JupyterLab."""
+
+from explorer.widgets.board import dashboard
+
+__all__ = ["dashboard"]

@@ -1,0 +1,73 @@
+"""The steps that are worth stopping at, and the landmarks that can be jumped to."""
+
+import numpy as np
+
+from explorer.analysis.rows import Ints, Mask, ints, on_device
+from explorer.trace import Trace
+
+_ALWAYS = (
+    "load loaded load_failed already_loaded check_failed evicted give_up unloaded request "
+    "request_done request_failed request_dropped task_failed deadlock quirk hold release"
+)
+_BOOKKEEPING = (
+    "start exit spawn join lock unlock put get resume sleep idle add set_device submit query "
+    "memcpy_end memset_end"
+)
+# What these lead to is told by the kinds above. Any other row is the program's own, and matters.
+_SUMMARISED = "load unload request set_device reset_device"
+
+
+class Moments:
+    """Sorted steps of one device: `every` row, those that `matter`, and `landmarks` by name."""
+
+    def __init__(self, trace: Trace, device: int) -> None:
+        log = trace.log
+        kind, cause = log["kind"], ints(log["cause"])
+
+        def of_kind(kinds: str) -> Mask:
+            return kind.isin(kinds.split()).to_numpy()
+
+        errors = trace.errors
+        failures = ints(on_device(errors[~errors["handled"]], device)["step"])
+        findings = ints(trace.findings["step"])
+        here = ints(log["device"], device) == device
+        inside = _descends_from(of_kind(_SUMMARISED), cause)
+        for_model = log["subject"].isin(trace.definitions["name"]).to_numpy()
+        matters = of_kind(_ALWAYS) | ~(inside | of_kind(_BOOKKEEPING))
+        matters |= of_kind("malloc") & for_model
+        matters |= of_kind("skip") & (log["detail"] != "not loaded").to_numpy()
+        matters &= here
+        for steps in (failures, findings, np.array([0, trace.steps - 1])):
+            matters[steps[(steps >= 0) & (steps < trace.steps)]] = True
+
+        self.every: Ints = np.flatnonzero(here | matters)
+        self.matter: Ints = np.flatnonzero(matters)
+        self.landmarks: dict[str, Ints] = {
+            "load": np.flatnonzero(of_kind("load") & here),
+            "eviction": np.flatnonzero(of_kind("evicted") & here),
+            "failure": np.unique(failures),
+            "finding": np.unique(findings),
+        }
+
+
+def following(steps: Ints, step: int) -> int | None:
+    index = np.searchsorted(steps, step, side="right")
+    return int(steps[index]) if index < len(steps) else None
+
+
+def preceding(steps: Ints, step: int) -> int | None:
+    index = np.searchsorted(steps, step, side="left")
+    return int(steps[index - 1]) if index else None
+
+
+def _descends_from(roots: Mask, cause: Ints) -> Mask:
+    """Each round doubles how far up the chain of causes every row has looked."""
+    own = np.arange(len(cause))
+    ancestor = np.where((cause >= 0) & (cause < own), cause, own)
+    found = roots.copy()
+    while True:
+        found |= found[ancestor]
+        further = ancestor[ancestor]
+        if np.array_equal(further, ancestor):
+            return found
+        ancestor = further

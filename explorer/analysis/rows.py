@@ -1,0 +1,71 @@
+"""Fast access to a frame, by row or by whole column, for work that is repeated at every step."""
+
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+Ints = npt.NDArray[np.int64]
+Mask = npt.NDArray[np.bool_]
+
+BEFORE = -1  # the first step of something older than the trace
+NEVER = 2**62  # the step of something that did not happen within it
+
+
+def ints(column: "pd.Series[Any]", missing: int = -1) -> Ints:
+    return column.to_numpy(dtype=np.int64, na_value=missing)
+
+
+def codes(column: "pd.Series[Any]") -> tuple[Ints, list[str]]:
+    """A text column as numbers, and the text of each number."""
+    return column.cat.codes.to_numpy(np.int64), list(column.cat.categories)
+
+
+def on_device(frame: pd.DataFrame, device: int) -> pd.DataFrame:
+    """The rows of one device, with those that belong to none."""
+    mine = ints(frame["device"], device) == device
+    return frame if mine.all() else frame[mine]
+
+
+class Rows:
+    """`rows[i].column` is a plain Python value, or None. It is far quicker than `iloc`."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._columns = {str(name): frame[name].array for name in frame}
+        self._length = len(frame)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, position: int) -> SimpleNamespace:
+        return SimpleNamespace(
+            **{name: _plain(column[position]) for name, column in self._columns.items()}
+        )
+
+    def __iter__(self) -> Iterator[SimpleNamespace]:
+        return (self[position] for position in range(len(self)))
+
+    def get(self, position: int | None) -> SimpleNamespace | None:
+        """The row that a `ref` names, if the trace has it."""
+        return self[position] if position is not None and 0 <= position < len(self) else None
+
+
+class Lives(Rows):
+    """The rows of a frame whose things begin and end."""
+
+    def __init__(self, frame: pd.DataFrame, first: str = "first_step", last: str = "last_step"):
+        super().__init__(frame)
+        self.first = ints(frame[first], BEFORE)
+        self.last = ints(frame[last], NEVER)
+
+    def alive(self, step: int) -> Mask:
+        return (self.first <= step) & (self.last > step)
+
+
+def _plain(value: Any) -> Any:
+    if value is pd.NA:
+        return None
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,61 @@
+"""The public chart functions, and the subplots that make up the overview."""
+
+from collections.abc import Callable, Sequence
+
+import plotly.graph_objects as go
+
+from explorer.charts.axis import Axis
+from explorer.charts.lanes import LanesPlot
+from explorer.charts.layout import Subplot, compose
+from explorer.charts.scene import Scene
+from explorer.charts.stack import MemoryPlot
+from explorer.charts.style import plain
+from explorer.errors import InputError
+from explorer.trace import Trace
+
+MakeSubplot = Callable[[Scene], Subplot]
+Steps = tuple[int, int] | None
+
+# From top to bottom, in the overview and the dashboard.
+SUBPLOTS: list[MakeSubplot] = [
+    MemoryPlot,
+    LanesPlot,
+]
+
+
+def memory(
+    trace: Trace, *, by: str = "step", device: int | None = None, window: Steps = None
+) -> go.Figure:
+    """Memory stacked by owner and purpose, with the capacity, evictions and failures."""
+    return _figure([MemoryPlot], trace, by, device, window)
+
+
+def timeline(
+    trace: Trace, *, by: str = "step", device: int | None = None, window: Steps = None
+) -> go.Figure:
+    """A lane for each thread and stream: loads, evictions, tasks and waits."""
+    return _figure([LanesPlot], trace, by, device, window)
+
+
+def overview(
+    trace: Trace, *, by: str = "step", device: int | None = None, window: Steps = None
+) -> go.Figure:
+    """Every chart that the trace has data for, on one shared axis."""
+    return _figure(SUBPLOTS, trace, by, device, window)
+
+
+def _figure(
+    makers: Sequence[MakeSubplot], trace: Trace, by: str, device: int | None, window: Steps
+) -> go.Figure:
+    if not isinstance(trace, Trace):
+        raise InputError(f"a chart takes a Trace, such as sim.trace, not {type(trace).__name__}")
+    scene, axis = Scene(trace, device), Axis(trace, by)
+    shown = axis.window() if window is None else axis.window_of_steps(*window)
+    figure = go.Figure(compose([make(scene) for make in makers], shown))
+    if trace.title:
+        figure.update_layout(
+            title={"text": plain(trace.title), "x": 0.01, "y": 1, "pad": {"t": 12}},
+            height=figure.layout.height + 36,
+            margin_t=figure.layout.margin.t + 36,
+        )
+    return figure

@@ -1,0 +1,156 @@
+"""The timeline: a lane for each thread and stream, as bars or, when they are many, a picture."""
+
+import base64
+import io
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from explorer.analysis.activity import ACTIVITIES, Activity
+from explorer.analysis.rows import NEVER, Ints, codes, ints
+from explorer.charts.axis import Window
+from explorer.charts.layout import Drawing, Props
+from explorer.charts.scene import Scene
+from explorer.charts.style import COLOURS, GREY, faded, plain, rgb
+
+MAX_BARS = 600
+LANE_PIXELS = 22
+_PICTURE_COLUMNS = 700
+_CHARACTERS_ACROSS = 85  # about how much text the narrowest chart holds
+
+
+class _Look(NamedTuple):
+    verb: str
+    opacity: float
+    top: int  # pixels within the lane
+    bottom: int
+
+
+_LOOKS = {
+    "run": _Look("", 0.9, 2, 17),
+    "load": _Look("load ", 0.4, 2, 17),
+    "evict": _Look("evict ", 0.95, 2, 7),
+    "wait": _Look("waits for ", 0.7, 18, 21),
+}
+
+
+class LanesPlot:
+    def __init__(self, scene: Scene) -> None:
+        activity = Activity(scene.trace, scene.device)
+        spans = activity.spans
+        self._lanes = activity.lanes
+        self.height = LANE_PIXELS * len(self._lanes)
+        self._lane, self._first, self._last, self._activity = (
+            ints(spans[name]) for name in ("lane", "first", "last", "activity")
+        )
+        self._owner, self._owners = codes(spans["owner"])
+        self._name, self._names = codes(spans["name"])
+        colours = np.array([scene.palette.index(owner) for owner in self._owners], dtype=np.int64)
+        waits = self._activity == ACTIVITIES.index("wait")
+        self._colour = np.where(waits, len(COLOURS), colours[self._owner])
+        self._colours = (*COLOURS, GREY)
+
+    def draw(self, window: Window) -> Drawing:
+        shown = np.flatnonzero((self._first <= window.last) & (self._last >= window.first))
+        yaxis = {
+            "range": [len(self._lanes), 0],
+            "tickvals": [lane + 0.45 for lane in range(len(self._lanes))],
+            "ticktext": [f"{plain(_shortened(name))} " for name in self._lanes],
+            "showgrid": False,
+        }
+        stripes = [
+            {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": lane, "y1": lane + 1}
+            | {"fillcolor": faded(GREY, 0.08), "line": {"width": 0}, "layer": "below"}
+            for lane in range(0, len(self._lanes), 2)
+        ]
+        # An axis is drawn only if some trace is on it.
+        anchor = {"type": "scatter", "x": [None], "y": [None], "showlegend": False}
+        drawing = Drawing([anchor], yaxis, stripes)
+        groups = [(name, shown[self._activity[shown] == i]) for i, name in enumerate(ACTIVITIES)]
+        if len(shown) <= MAX_BARS:
+            drawing.traces += [self._bars(name, rows, window) for name, rows in groups if len(rows)]
+        else:
+            drawing.images.append(self._picture(groups, window))
+        return drawing
+
+    def _bars(self, activity: str, rows: Ints, window: Window) -> Props:
+        look = _LOOKS[activity]
+        start = np.maximum(window.axis.x(self._first[rows]), window.low)
+        length = np.clip(window.axis.x(self._last[rows]), start, window.high) - start
+        labels = [
+            look.verb + (self._names[self._name[row]] or self._owners[self._owner[row]])
+            for row in rows
+        ]
+        room = length / (window.high - window.low) * _CHARACTERS_ACROSS
+        labelled = activity in ("run", "load")
+        colours = [faded(self._colours[colour], look.opacity) for colour in self._colour[rows]]
+        return {
+            "type": "bar",
+            "name": activity,
+            "orientation": "h",
+            "base": start,
+            "x": length,
+            "y": self._lane[rows] + (look.top + look.bottom) / 2 / LANE_PIXELS,
+            "width": (look.bottom - look.top) / LANE_PIXELS,
+            # The outline keeps a span that took no time in sight.
+            "marker": {"color": colours, "line": {"color": colours, "width": 0.6}},
+            "text": [
+                plain(label) if labelled and len(label) <= space else ""
+                for label, space in zip(labels, room, strict=True)
+            ],
+            "textposition": "inside",
+            "insidetextanchor": "end" if activity == "load" else "middle",
+            "textangle": 0,
+            "constraintext": "none",
+            "textfont": {"size": 10, "color": "#ffffff" if activity == "run" else "#606570"},
+            "hovertext": [
+                f"{plain(label)}<br>{_extent(self._first[row], self._last[row])}"
+                for label, row in zip(labels, rows, strict=True)
+            ],
+            "hoverinfo": "text",
+            "showlegend": False,
+        }
+
+    def _picture(self, groups: list[tuple[str, Ints]], window: Window) -> Props:
+        """Every span colours at least one column. Colours that meet there share its height."""
+        lanes, width = len(self._lanes), _PICTURE_COLUMNS
+        pixels = np.zeros((lanes, LANE_PIXELS, width, 4), dtype=np.uint8)
+        for activity, rows in groups:
+            look = _LOOKS[activity]
+            shape = (lanes, len(self._colours), width + 1)
+            track = (self._lane[rows] * shape[1] + self._colour[rows]) * shape[2]
+            begins, ends = (
+                np.bincount(track + columns, minlength=np.prod(shape)).reshape(shape)
+                for columns in (
+                    window.columns(self._first[rows], width),
+                    window.columns(self._last[rows], width) + 1,
+                )
+            )
+            counted = ((begins - ends).cumsum(axis=2)[..., :width] > 0).cumsum(axis=1)
+            present = counted[:, -1]
+            inks = np.array([(*rgb(x), int(255 * look.opacity)) for x in self._colours], np.uint8)
+            for row in range(look.top, look.bottom):
+                nth = (row - look.top) * present // (look.bottom - look.top)
+                colour = (counted > nth[:, None]).argmax(axis=1)
+                pixels[:, row][present > 0] = inks[colour[present > 0]]
+        file = io.BytesIO()
+        Image.fromarray(pixels.reshape(-1, width, 4)).save(file, "png", compress_level=1)
+        return {
+            "source": "data:image/png;base64," + base64.b64encode(file.getvalue()).decode(),
+            "xref": "x",
+            "x": window.low,
+            "y": 0,
+            "sizex": window.high - window.low,
+            "sizey": lanes,
+            "sizing": "stretch",
+        }
+
+
+def _shortened(name: str) -> str:
+    """The end of a lane's name says what it is, so the middle goes."""
+    return name if len(name) <= 21 else f"{name[:12]}…{name[-8:]}"
+
+
+def _extent(first: int, last: int) -> str:
+    return f"from step {max(first, 0):,}" + (", unfinished" if last == NEVER else f" to {last:,}")

@@ -1,0 +1,95 @@
+"""Puts subplots above one another. Figures are plain dicts, since validating them is slow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from explorer.charts.axis import Window
+from explorer.charts.style import CLEAR, GRID, TEXT
+
+Props = dict[str, Any]
+
+# The margins are fixed, so that the dashboard can place its cursor without asking plotly.
+LEFT, RIGHT, BOTTOM, GAP = 132, 14, 38, 16
+_LEGEND_ROW, _LEGEND_COLUMNS = 20, 4
+
+
+@dataclass
+class Drawing:
+    """Plotly's traces and layout items, without axis names: `compose` adds those."""
+
+    traces: list[Props]
+    yaxis: Props
+    shapes: list[Props] = field(default_factory=list)
+    annotations: list[Props] = field(default_factory=list)
+    images: list[Props] = field(default_factory=list)
+
+
+class Subplot(Protocol):
+    """Made once for a scene, and drawn again for every window."""
+
+    height: int  # in pixels; 0 leaves it out
+
+    def draw(self, window: Window) -> Drawing: ...
+
+
+def compose(subplots: Sequence[Subplot], window: Window) -> Props:
+    shown = [subplot for subplot in subplots if subplot.height]
+    inner = sum(subplot.height + GAP for subplot in shown) - GAP if shown else 80
+    data: list[Props] = []
+    layout: Props = {"shapes": [], "annotations": [], "images": []}
+    top, y = inner, "y"
+    for number, subplot in enumerate(shown, start=1):
+        suffix = str(number) if number > 1 else ""
+        y, drawing = f"y{suffix}", subplot.draw(window)
+        data += [{**trace, "yaxis": y} for trace in drawing.traces]
+        for name in ("shapes", "annotations", "images"):
+            layout[name] += [{**item, "yref": y} for item in getattr(drawing, name)]
+        layout[f"yaxis{suffix}"] = {
+            "domain": [(top - subplot.height) / inner, top / inner],
+            "fixedrange": True,
+            "zeroline": False,
+            "gridcolor": GRID,
+            **drawing.yaxis,
+        }
+        top -= subplot.height + GAP
+    if not shown:
+        layout["yaxis"] = {"visible": False}
+        layout["annotations"] = [
+            {"text": "Nothing to chart", "xref": "paper", "yref": "paper", "showarrow": False}
+        ]
+
+    entries = sum(bool(trace.get("showlegend")) for trace in data)
+    head = 10 + _LEGEND_ROW * -(-entries // _LEGEND_COLUMNS)
+    layout |= {
+        "template": {},
+        "meta": {"zoomed": window != window.axis.window()},
+        "height": head + inner + BOTTOM,
+        "margin": {"l": LEFT, "r": RIGHT, "t": head, "b": BOTTOM, "autoexpand": False},
+        "paper_bgcolor": CLEAR,
+        "plot_bgcolor": CLEAR,
+        "font": {"color": TEXT, "size": 11, "family": "system-ui, sans-serif"},
+        "barmode": "overlay",
+        "hovermode": "closest",
+        "showlegend": True,
+        "legend": {
+            "orientation": "h",
+            "traceorder": "normal",
+            "x": 0,
+            "y": 1,
+            "yanchor": "bottom",
+            "maxheight": max(head, 30),
+            "itemclick": False,
+            "itemdoubleclick": False,
+        },
+        "xaxis": {
+            "anchor": y,
+            "range": [window.low, window.high],
+            "title": {"text": window.axis.title, "standoff": 4, "font": {"size": 11}},
+            "gridcolor": GRID,
+            "zeroline": False,
+            "exponentformat": "none",
+            "separatethousands": True,
+        },
+    }
+    return {"data": data, "layout": layout}

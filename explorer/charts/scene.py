@@ -1,0 +1,49 @@
+"""What the subplots and panels of one device share."""
+
+from functools import cached_property
+
+from explorer.analysis.moments import Moments
+from explorer.analysis.occupancy import Occupancy
+from explorer.analysis.rows import ints
+from explorer.analysis.story import Narrator
+from explorer.analysis.usage import busiest_device
+from explorer.charts.style import Palette
+from explorer.errors import InputError
+from explorer.trace import Trace
+
+
+def devices_of(trace: Trace) -> list[int]:
+    found = {*ints(trace.devices["id"]).tolist()}
+    for frame in (trace.allocations, trace.tasks, trace.counters):
+        found.update(frame["device"].unique().tolist())
+    return sorted(found) or [0]
+
+
+class Scene:
+    def __init__(self, trace: Trace, device: int | None = None) -> None:
+        self.devices = devices_of(trace)
+        if device is not None and device not in self.devices:
+            known = ", ".join(map(str, self.devices))
+            raise InputError(f"the trace has no device {device!r}; choose from {known}")
+        self.trace = trace
+        if device is None:
+            busiest = busiest_device(trace)
+            device = busiest if busiest in self.devices else self.devices[0]
+        self.device = device
+
+    @cached_property
+    def occupancy(self) -> Occupancy:
+        return Occupancy(self.trace, self.device)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments(self.trace, self.device)
+
+    @cached_property
+    def narrator(self) -> Narrator:
+        return Narrator(self.trace)
+
+    @cached_property
+    def palette(self) -> Palette:
+        owners = [band.owner for band in self.occupancy.bands if band.role == "owned"]
+        return Palette([*self.trace.definitions["name"], *owners])

@@ -1,0 +1,152 @@
+"""The memory chart: occupancy stacked by owner and purpose."""
+
+from collections import Counter
+
+import numpy as np
+
+from explorer.analysis.occupancy import Band, Level
+from explorer.analysis.rows import Ints
+from explorer.charts.axis import Floats, Window
+from explorer.charts.layout import Drawing, Props
+from explorer.charts.scene import Scene
+from explorer.charts.style import COLOURS, DANGER, GREY, TEXT, faded, plain
+from explorer.charts.thinning import COLUMNS, column_starts, steps_to_draw
+from explorer.units import GiB, KiB, MiB, format_size
+
+_SHADES = (0.9, 0.55, 0.35, 0.22)  # for an owner's purposes
+_GREYS = {"neighbours": 0.65, "rest": 0.4, "idle": 0.18}
+_MARKS = (("eviction", "triangle-down", TEXT), ("failure", "x", DANGER))
+_MAX_MARKS = 100
+_MAX_LEGEND = 10  # with more bands than this, the legend names each owner once
+
+
+class MemoryPlot:
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._memory = memory = scene.occupancy
+        self.height = 230 if memory.bands or memory.counters else 0
+        peak = max([memory.total.peak, *(band.level.peak for band in memory.counters)])
+        # A card that stays nearly empty would flatten the chart, so its capacity is left off.
+        self._shows_capacity = bool(memory.capacity and peak * 8 >= memory.capacity)
+        top = max(peak, (memory.capacity or 0) * self._shows_capacity, 1)
+        units = ((GiB, "GiB"), (MiB, "MiB"), (KiB, "KiB"))
+        self._unit, self._unit_name = next((x for x in units if top >= 2 * x[0]), (1, "bytes"))
+        self._top = top / self._unit
+
+    def draw(self, window: Window) -> Drawing:
+        drawing = Drawing(
+            [*self._bands(window), *self._counters(window), *self._marks(window)],
+            {
+                "range": [0, self._top * 1.14],
+                "title": {"text": f"memory ({self._unit_name})", "font": {"size": 11}},
+            },
+        )
+        if self._shows_capacity:
+            self._add_limit(drawing, "capacity", self._memory.capacity, "solid", "bottom")
+            self._add_limit(drawing, "GE may use", self._memory.usable, "dot", "top")
+        return drawing
+
+    def _bands(self, window: Window) -> list[Props]:
+        memory = self._memory
+        steps = steps_to_draw([memory.total, memory.in_use], window)
+        brief = len(memory.bands) > _MAX_LEGEND
+        seen: Counter[str] = Counter()
+        traces = []
+        for band in memory.bands:
+            nth = seen[band.owner] if band.role == "owned" else 0
+            seen[band.owner] += band.role == "owned"
+            visible = band.level.peak * 1000 >= memory.total.peak
+            traces.append(
+                {
+                    **self._curve(band.level, steps, window),
+                    "name": plain((band.owner or band.label) if brief else band.label, 32),
+                    "text": f"{plain(band.label)}<br>at most {format_size(band.level.peak)}",
+                    "hoveron": "fills",
+                    "hoverinfo": "text",
+                    "stackgroup": "memory",
+                    "fillcolor": self._fill(band, nth),
+                    "showlegend": visible and not (brief and nth),
+                }
+            )
+        return traces
+
+    def _fill(self, band: Band, nth: int) -> str:
+        if band.role == "owned":
+            return faded(self._scene.palette[band.owner], _SHADES[nth])
+        return faded(GREY, _GREYS[band.role])
+
+    def _counters(self, window: Window) -> list[Props]:
+        traces = []
+        for band, colour in zip(self._memory.counters, COLOURS, strict=False):
+            # Nothing is known before the first sample.
+            steps = np.maximum(steps_to_draw([band.level], window), band.level.steps[1])
+            curve = self._curve(band.level, steps, window)
+            curve["line"] |= {"width": 1.5, "color": colour}
+            hover = f"{plain(band.label)}: %{{y:,.2f}} {self._unit_name}<extra></extra>"
+            name = plain(band.label, 32)
+            traces.append({**curve, "name": name, "hovertemplate": hover, "showlegend": True})
+        return traces
+
+    def _curve(self, level: Level, steps: Ints, window: Window) -> Props:
+        x: Floats = np.append(window.axis.x(steps), window.high)
+        y = level.at(np.append(steps, steps[-1])) / self._unit
+        if len(steps) <= COLUMNS:
+            # Plotly finds the band under the pointer from the points alone, so give it corners.
+            x, y = np.repeat(x, 2)[1:], np.repeat(y, 2)[:-1]
+        line = {"width": 0, "shape": "hv", "simplify": False}
+        return {"type": "scatter", "mode": "lines", "x": x, "y": y, "line": line}
+
+    def _marks(self, window: Window) -> list[Props]:
+        narrator, traces = self._scene.narrator, []
+        for name, symbol, colour in _MARKS:
+            every = self._scene.moments.landmarks[name]
+            if not len(every):
+                continue
+            steps = every[window.within(every)]
+            starts = np.arange(len(steps))
+            if len(steps) > _MAX_MARKS:
+                starts = column_starts(steps, window, _MAX_MARKS)
+            texts = [
+                f"{plain(narrator.headline(narrator.log[step]))}<br>step {step:,}"
+                + (f", and {count - 1:,} more nearby" if count > 1 else "")
+                for step, count in zip(
+                    steps[starts], np.diff(starts, append=len(steps)), strict=True
+                )
+            ]
+            traces.append(
+                {
+                    "type": "scatter",
+                    "mode": "markers",
+                    "name": name,
+                    "x": window.axis.x(steps[starts]),
+                    "y": np.full(len(starts), self._top * (1.1 if name == "failure" else 1.045)),
+                    "marker": {"symbol": symbol, "size": 9, "color": colour},
+                    "text": texts,
+                    "hoverinfo": "text",
+                    "showlegend": True,
+                }
+            )
+        return traces
+
+    def _add_limit(
+        self, drawing: Drawing, name: str, size: int | None, dash: str, anchor: str
+    ) -> None:
+        if size is None:
+            return
+        y = size / self._unit
+        line = {"color": TEXT, "width": 1, "dash": dash}
+        drawing.shapes.append(
+            {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y, "line": line}
+        )
+        drawing.annotations.append(
+            {
+                "text": f"{name} {format_size(size)}",
+                "xref": "paper",
+                "x": 0,
+                "y": y,
+                "xanchor": "left",
+                "yanchor": anchor,
+                "showarrow": False,
+                "font": {"size": 10},
+            }
+        )

@@ -1,0 +1,55 @@
+"""Colours that work on light and dark pages, and text that plotly leaves alone."""
+
+import html
+import zlib
+from collections.abc import Iterable
+
+# After Okabe and Ito's and Paul Tol's palettes, which colour-blind readers can tell apart.
+COLOURS = (
+    "#2b83c6",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#8c6bc8",
+    "#b5a91e",
+    "#c8662b",
+    "#44aa99",
+    "#aa4477",
+)
+GREY = "#8a8f98"
+TEXT = "#787d86"
+GRID = "rgba(138,143,152,0.2)"
+DANGER = "#e5484d"
+CLEAR = "rgba(0,0,0,0)"
+
+
+class Palette:
+    """Gives colours in the order of `owners`, so that a model has the same one everywhere."""
+
+    def __init__(self, owners: Iterable[str]) -> None:
+        self._index = {owner: index for index, owner in enumerate(dict.fromkeys(owners))}
+
+    def __contains__(self, owner: str) -> bool:
+        return owner in self._index
+
+    def __getitem__(self, owner: str) -> str:
+        return COLOURS[self.index(owner)]
+
+    def index(self, owner: str) -> int:
+        return self._index.get(owner, zlib.crc32(owner.encode())) % len(COLOURS)
+
+
+def rgb(colour: str) -> tuple[int, int, int]:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return red, green, blue
+
+
+def faded(colour: str, opacity: float) -> str:
+    return "rgba({},{},{},{})".format(*rgb(colour), opacity)
+
+
+def plain(text: str, most: int = 120) -> str:
+    """Users' text for plotly, which would read tags, `$maths$` and `%{templates}` in it."""
+    short = text if len(text) <= most else text[: most - 1] + "…"
+    return html.escape(short, quote=False).replace("$", "&#36;").replace("%", "&#37;")

@@ -1,0 +1,35 @@
+"""Chooses which steps of a long curve to draw, without losing a spike or a dip."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from explorer.analysis.occupancy import Level
+from explorer.analysis.rows import Ints
+from explorer.charts.axis import Window
+
+COLUMNS = 400
+
+
+def steps_to_draw(levels: Sequence[Level], window: Window) -> Ints:
+    """Every change if they are few; else each column's highest, lowest and last."""
+    chosen = [np.array([window.first])]
+    for level in levels:
+        shown = window.within(level.steps)
+        steps, values = level.steps[shown], level.values[shown]
+        if len(steps) <= 2 * COLUMNS:
+            chosen.append(steps)
+            continue
+        starts = column_starts(steps, window, COLUMNS)
+        ends = np.append(starts[1:], len(steps))
+        chosen.append(steps[ends - 1])
+        for extreme in (np.maximum, np.minimum):
+            best = np.repeat(extreme.reduceat(values, starts), ends - starts)
+            hits = np.flatnonzero(values == best)
+            chosen.append(steps[hits[np.searchsorted(hits, starts)]])
+    return np.unique(np.concatenate(chosen))
+
+
+def column_starts(steps: Ints, window: Window, count: int) -> Ints:
+    """The position of the first of the sorted `steps` in each column that has any."""
+    return np.flatnonzero(np.diff(window.columns(steps, count), prepend=-1))

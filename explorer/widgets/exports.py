@@ -1,0 +1,77 @@
+"""What the Export menu offers, and the menu itself, which saves through the browser."""
+
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import anywidget
+import traitlets
+
+from explorer.trace import Trace
+from explorer.trace.export import write_csv
+from explorer.trace.schema import SCHEMA
+from explorer.widgets.events import Events
+from explorer.widgets.panel import static
+from explorer.widgets.source import Source
+
+
+class Export(NamedTuple):
+    label: str
+    file: str
+    content: Callable[[], bytes]
+
+
+def _log(source: Source, trace: Trace) -> Iterator[Export]:
+    yield Export("Log (CSV)", "log.csv", partial(_csv, trace, "log"))
+
+
+def _archive(source: Source, trace: Trace) -> Iterator[Export]:
+    yield Export("Everything (ZIP)", "trace.zip", trace.to_zip)
+
+
+def _scenario(source: Source, trace: Trace) -> Iterator[Export]:
+    if source.simulation:
+        yield Export(
+            "Scenario (YAML)", "scenario.yaml", lambda: source.scenario().to_yaml().encode()
+        )
+
+
+def _frames(source: Source, trace: Trace) -> Iterator[Export]:
+    for name in SCHEMA:
+        if name != "log" and len(trace[name]):
+            yield Export(f"{name}.csv", f"{name}.csv", partial(_csv, trace, name))
+
+
+# Each gives the entries that apply to what is shown, in the menu's order.
+EXPORTS: list[Callable[[Source, Trace], Iterator[Export]]] = [
+    _log,
+    _archive,
+    _scenario,
+    _frames,
+]
+
+
+def _csv(trace: Trace, frame: str) -> bytes:
+    file = io.BytesIO()
+    write_csv(trace[frame], file)
+    return file.getvalue()
+
+
+class ExportMenu(anywidget.AnyWidget):
+    _esm = static("export.js")
+    entries = traitlets.List(traitlets.Unicode()).tag(sync=True)
+
+    def __init__(self, events: Events) -> None:
+        super().__init__()
+        self.add_class("npu-export")
+        self.exports: dict[str, Export] = {}
+        events.on_message(self, self._answer)
+
+    def show(self, source: Source, trace: Trace) -> None:
+        self.exports = {entry.label: entry for offer in EXPORTS for entry in offer(source, trace)}
+        self.entries = list(self.exports)
+
+    def _answer(self, content: dict[str, Any], _: object) -> None:
+        entry = self.exports[content["label"]]
+        self.send({"view": content["view"], "file": entry.file}, [entry.content()])

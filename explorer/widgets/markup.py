@@ -1,0 +1,49 @@
+"""HTML from users' text. Whatever is not `Html` is escaped on its way in."""
+
+import html
+from collections.abc import Iterable, Sequence
+
+from explorer.charts.style import Palette
+from explorer.units import format_size
+
+
+class Html(str):
+    """Markup that is safe as it stands."""
+
+
+def join(parts: Iterable[object]) -> Html:
+    return Html(
+        "".join(x if isinstance(x, Html) else html.escape(str(x)) for x in parts if x is not None)
+    )
+
+
+def tag(name: str, *children: object, css: str = "", step: int | None = None, **more: str) -> Html:
+    """An element. With `step`, a click on it moves the cursor there."""
+    attributes = {"class": css, "data-step": "" if step is None else str(step), **more}
+    written = "".join(f' {key}="{html.escape(x)}"' for key, x in attributes.items() if x)
+    return Html(f"<{name}{written}>{join(children)}</{name}>")
+
+
+def owner(name: str, palette: Palette) -> Html:
+    """A name, with its colour if it has one."""
+    dot = tag("i", css="npu-dot", style=f"background:{palette[name]}") if name in palette else None
+    return join([dot, name])
+
+
+def size(amount: int | None) -> Html:
+    if amount is None:
+        return Html()
+    return tag("span", format_size(amount), title=f"{amount:,} bytes")
+
+
+def note(text: str) -> Html:
+    return tag("p", text, css="npu-note")
+
+
+def row(*cells: object, step: int | None = None, css: str = "") -> Html:
+    return tag("tr", *(tag("td", cell) for cell in cells), step=step, css=css)
+
+
+def table(headings: Sequence[str], rows: Iterable[Html]) -> Html:
+    head = tag("thead", tag("tr", *(tag("th", heading) for heading in headings)))
+    return tag("table", head, tag("tbody", *rows), css="npu-table")

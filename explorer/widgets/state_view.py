@@ -1,0 +1,58 @@
+"""The panel with the gauges and each model's state at the cursor."""
+
+from explorer.analysis.state import Gauge, ModelState, States
+from explorer.charts.scene import Scene
+from explorer.units import format_size
+from explorer.widgets import markup
+from explorer.widgets.markup import Html, join, tag
+
+_NEARLY_FULL = 0.9
+
+
+class StateView:
+    def __init__(self, scene: Scene) -> None:
+        self._states = States(scene.trace, scene.device, scene.occupancy)
+        self._palette = scene.palette
+        self._counters = scene.occupancy.counters
+
+    def html(self, step: int) -> Html:
+        samples = (
+            tag("span", band.label, tag("em", markup.size(band.level.value(step))), css="npu-chip")
+            for band in self._counters
+            if band.level.steps[1] <= step
+        )
+        models = map(self._model, self._states.models(step))
+        return join(
+            [
+                tag("div", *map(_gauge, self._states.gauges(step)), css="npu-gauges"),
+                tag("div", *models, *samples, css="npu-models"),
+            ]
+        )
+
+    def _model(self, model: ModelState) -> Html:
+        queued = f", {model.waiting:,} queued" if model.waiting else ""
+        return tag(
+            "span",
+            markup.owner(model.name, self._palette),
+            tag("em", model.state, queued),
+            css=f"npu-chip npu-{model.state.replace(' ', '-')}",
+            step=model.since,
+            title="" if model.graph_id is None else f"graph id {model.graph_id}",
+        )
+
+
+def _gauge(gauge: Gauge) -> Html:
+    written = format_size if gauge.name == "memory" else "{:,}".format
+    limit = "" if gauge.limit is None else f" / {written(gauge.limit)}"
+    bar = None
+    if gauge.limit:
+        share = min(gauge.used / gauge.limit, 1)
+        fill = tag("i", style=f"width:{share:.1%}", css="npu-full" if share >= _NEARLY_FULL else "")
+        bar = tag("div", fill, css="npu-bar")
+    return tag(
+        "div",
+        tag("small", gauge.name.capitalize()),
+        tag("div", tag("b", written(gauge.used)), limit),
+        bar,
+        css=f"npu-gauge npu-{gauge.name}",
+    )

@@ -1,0 +1,22 @@
+export default {
+  render({ model, el }) {
+    const show = () => {
+      el.innerHTML = model.get("html");
+      // Only the panel scrolls: scrollIntoView would move the notebook too.
+      const current = el.querySelector(".npu-current");
+      if (!current) return;
+      const offset = current.getBoundingClientRect().top - el.getBoundingClientRect().top;
+      el.scrollTop += offset - el.clientHeight / 2;
+    };
+    el.addEventListener("click", (event) => {
+      const target = event.target.closest("[data-step]");
+      if (target) model.send({ step: Number(target.dataset.step) });
+    });
+    model.on("change:html", show);
+    // A tab has no height until it is chosen.
+    const observer = new ResizeObserver(show);
+    observer.observe(el);
+    show();
+    return () => observer.disconnect();
+  },
+};

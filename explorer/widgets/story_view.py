@@ -1,0 +1,86 @@
+"""The panel that tells what happened at the cursor, with its sum and its causes."""
+
+from explorer.analysis.rows import Rows, ints
+from explorer.analysis.sums import Candidate, Sum
+from explorer.charts.scene import Scene
+from explorer.widgets import markup
+from explorer.widgets.markup import Html, join, row, tag
+
+_BAD = ("error", "deadlock", "load_failed", "request_failed", "request_dropped", "task_failed")
+_NOTABLE = ("check_failed", "evict", "evicted", "give_up", "quirk")
+_MAX_CANDIDATES = 200
+
+
+class StoryView:
+    def __init__(self, scene: Scene, introduction: str) -> None:
+        self._scene = scene
+        self._introduction = introduction
+        findings = scene.trace.findings
+        self._findings, self._finding_steps = Rows(findings), ints(findings["step"])
+
+    def html(self, step: int) -> Html:
+        if not self._scene.trace.steps:
+            return markup.note("This trace has no log rows.")
+        if step == 0 and self._introduction:
+            return tag(
+                "div",
+                tag("h4", self._scene.trace.title or "This scenario"),
+                tag("p", self._introduction),
+                markup.note("Press play, step forward, or click in the chart."),
+                css="npu-card",
+            )
+        story = self._scene.narrator.tell(step)
+        tone = "npu-bad" if story.kind in _BAD else "npu-notable" if story.kind in _NOTABLE else ""
+        findings = [self._findings[i] for i in (self._finding_steps == step).nonzero()[0][:3]]
+        return tag(
+            "div",
+            tag("h4", story.headline),
+            tag("p", story.text),
+            *(
+                tag("p", tag("b", each.kind.replace("_", " ").capitalize(), ": "), each.message)
+                for each in findings
+                if each.message.casefold() not in story.text.casefold()
+            ),
+            self._sum(story.sum, step) if story.sum else None,
+            _causes(story.causes),
+            css=f"npu-card {tone}",
+        )
+
+    def _sum(self, admission: Sum, step: int) -> Html:
+        def amount(value: int) -> Html:
+            return markup.size(value) if admission.resource == "memory" else join([f"{value:,}"])
+
+        rows = []
+        for side, total, terms in (
+            (f"“{admission.model}” needs", admission.need, admission.need_terms),
+            ("GE may use", admission.have, admission.have_terms),
+        ):
+            rows.append(row(side, amount(total), css="npu-total", step=admission.step))
+            rows += [row(term, amount(value), css="npu-term") for term, value in terms]
+        spare = admission.have - admission.need
+        outcome = "To spare" if spare >= 0 else "Short by"
+        rows.append(row(outcome, amount(abs(spare)), css="npu-total npu-outcome"))
+        rows += [
+            self._candidate(each, admission, step)
+            for each in admission.candidates[-_MAX_CANDIDATES:]
+        ]
+        return tag("table", *rows, css="npu-sum")
+
+    def _candidate(self, candidate: Candidate, admission: Sum, step: int) -> Html:
+        name = markup.owner(candidate.name, self._scene.palette)
+        fate = f"skipped: {candidate.reason}"
+        if candidate.evicted:
+            freed = candidate.freed
+            fate = "evicted" + ("" if freed is None else f", frees {admission.amount(freed)}")
+        css = "npu-candidate" + (" npu-later" if candidate.step > step else "")
+        return row(name, fate, step=candidate.step, css=css)
+
+
+def _causes(causes: list[tuple[int, str]]) -> Html | None:
+    if not causes:
+        return None
+    links = (
+        tag("li", tag("a", headline), tag("small", f"step {step:,}"), step=step)
+        for step, headline in causes
+    )
+    return tag("div", tag("b", "Why?"), tag("ol", *links), css="npu-why")

@@ -1,0 +1,45 @@
+"""Shows the tabs that a scene has data for, and fills the one in front."""
+
+from collections.abc import Callable
+
+import ipywidgets
+
+from explorer.analysis.rows import Ints
+from explorer.charts.scene import Scene
+from explorer.widgets.events import Events
+from explorer.widgets.panel import Panel
+from explorer.widgets.tabs import TABS
+from explorer.widgets.tabs.base import Tab
+
+
+class TabBar:
+    def __init__(self, events: Events, go_to: Callable[[int], None]) -> None:
+        self._panels = [Panel("npu-sheet", events, go_to) for _ in TABS]
+        self._tabs: dict[Panel, Tab] = {}
+        self._cursor: tuple[int, Ints] | None = None
+        self.widget = ipywidgets.Tab().add_class("npu-tabs")
+        self.widget.observe(lambda _: events.call(self._fill), "selected_index")
+
+    @property
+    def front(self) -> Panel:
+        panel: Panel = self.widget.children[self.widget.selected_index or 0]
+        return panel
+
+    def show(self, scene: Scene) -> None:
+        front = self.front if self._tabs else None
+        made = ((panel, make(scene)) for panel, make in zip(self._panels, TABS, strict=True))
+        self._tabs = {panel: tab for panel, tab in made if tab.title}
+        self._cursor = None
+        panels = list(self._tabs)
+        with self.widget.hold_sync():
+            self.widget.children = panels
+            self.widget.titles = [tab.title for tab in self._tabs.values()]
+            self.widget.selected_index = panels.index(front) if front in panels else 0
+
+    def show_step(self, step: int, stops: Ints) -> None:
+        self._cursor = step, stops
+        self._fill()
+
+    def _fill(self) -> None:
+        if self._cursor:
+            self.front.html = self._tabs[self.front].html(*self._cursor)

@@ -1,0 +1,20 @@
+"""The tabs below the charts. Only the one in front is kept up to date."""
+
+from collections.abc import Callable
+
+from explorer.charts.scene import Scene
+from explorer.widgets.tabs.allocations import AllocationsTab
+from explorer.widgets.tabs.base import Tab
+from explorer.widgets.tabs.findings import FindingsTab
+from explorer.widgets.tabs.log import LogTab
+from explorer.widgets.tabs.requests import RequestsTab
+from explorer.widgets.tabs.streams import StreamsTab
+
+# From left to right.
+TABS: list[Callable[[Scene], Tab]] = [
+    LogTab,
+    AllocationsTab,
+    StreamsTab,
+    RequestsTab,
+    FindingsTab,
+]

@@ -1,0 +1,60 @@
+"""The requests around the cursor, and how far each has got."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from explorer.analysis.rows import Ints, Lives, on_device
+from explorer.charts.scene import Scene
+from explorer.units import format_duration
+from explorer.widgets import markup
+from explorer.widgets.markup import Html, join, note, row, table, tag
+from explorer.widgets.tabs.base import around
+
+_HEADINGS = ("Request", "Model", "Mode", "At this step", "Outcome", "Waited", "Ran")
+_STAGES = (
+    ("started_step", "running"),
+    ("dispatched_step", "in the model's queue"),
+    ("taken_step", "being prepared"),
+    ("queued_step", "queued"),
+)
+
+
+class RequestsTab:
+    def __init__(self, scene: Scene) -> None:
+        requests = on_device(scene.trace.requests, scene.device)
+        self.title = "Requests" if len(requests) else ""
+        self._palette = scene.palette
+        self._requests = Lives(requests, "queued_step", "finished_step")
+
+    def html(self, step: int, stops: Ints) -> Html:
+        requests = self._requests
+        under_way = np.flatnonzero((requests.first <= step) & (requests.last >= step))
+        latest = int(np.searchsorted(requests.first, step, side="right")) - 1
+        focus = int(under_way[0]) if len(under_way) else latest
+        shown = around(focus, len(requests))
+        rows = (self._row(requests[index], step, index == focus) for index in shown)
+        more = f"{len(shown)} of {len(requests):,} requests. Export has them all."
+        return join([table(_HEADINGS, rows), note(more) if len(shown) < len(requests) else None])
+
+    def _row(self, request: SimpleNamespace, step: int, in_focus: bool) -> Html:
+        def reached(column: str) -> bool:
+            return (at := getattr(request, column)) is not None and at <= step
+
+        stages = (("finished_step", request.status), *_STAGES)
+        stage = next((name for column, name in stages if reached(column)), "")
+        return row(
+            request.id,
+            markup.owner(request.model, self._palette),
+            request.mode,
+            stage or "not yet made",
+            tag("a", request.status, step=request.finished_step),
+            _between(request.queued_ns, request.started_ns),
+            _between(request.started_ns, request.finished_ns),
+            step=request.queued_step,
+            css="npu-current" if in_focus else "" if stage else "npu-later",
+        )
+
+
+def _between(start: int | None, end: int | None) -> str:
+    return "" if start is None or end is None else format_duration(end - start)

@@ -1,0 +1,102 @@
+"""The controls that move the cursor."""
+
+from collections.abc import Callable
+
+import ipywidgets
+import numpy as np
+
+from explorer.analysis.moments import following, preceding
+from explorer.analysis.rows import Ints
+from explorer.charts.axis import elapsed_ns
+from explorer.charts.scene import Scene
+from explorer.units import format_duration
+from explorer.widgets.controls import button, dropdown, line, offer, set_visible
+from explorer.widgets.events import Events
+
+PLAY_INTERVAL_MS = 700
+Seek = Callable[[Ints, int], int | None]
+
+
+class Transport:
+    def __init__(
+        self, events: Events, go_to: Callable[[int], None], use_axis: Callable[[str], None]
+    ) -> None:
+        self._go_to = go_to
+        self._step = 0
+        self.first = button("", "First step", "fast-backward")
+        self.back = button("", "Step back", "step-backward")
+        # Its value only ticks: the browser keeps the time, so playing ends with the page.
+        self.play = ipywidgets.Play(max=2**31, interval=PLAY_INTERVAL_MS, show_repeat=False)
+        self.forward = button("", "Step forward", "step-forward")
+        self.last = button("", "Last step", "fast-forward")
+        self.landmark = dropdown("", "npu-landmark", "What the arrows beside this jump to")
+        self.previous = button("", "Jump to the previous one", "chevron-left")
+        self.next = button("", "Jump to the next one", "chevron-right")
+        self.slider = ipywidgets.IntSlider(readout=False).add_class("npu-grow")
+        self.position = ipywidgets.HTML().add_class("npu-position")
+        self.every_row = ipywidgets.Checkbox(
+            description="Every row",
+            indent=False,
+            tooltip="Step through every row of the log, not only the moments that matter",
+        )
+        self.by = dropdown("", "npu-by", "The charts' horizontal axis")
+        self.widget = line(
+            "npu-transport",
+            line("npu-group", self.first, self.back, self.play, self.forward, self.last),
+            line("npu-group", self.previous, self.landmark, self.next),
+            *(self.slider, self.position, self.every_row, self.by),
+        )
+        events.on_click(self.first, go_to, 0)
+        events.on_click(self.last, lambda: go_to(self.slider.max))
+        events.on_click(self.back, lambda: self._seek(preceding, self.stops))
+        events.on_click(self.forward, lambda: self._seek(following, self.stops))
+        events.on_click(self.previous, lambda: self._seek(preceding, self._landmarks))
+        events.on_click(self.next, lambda: self._seek(following, self._landmarks))
+        events.on_change(self.play, self._tick)
+        events.on_change(self.slider, lambda step: step == self._step or go_to(step))
+        events.on_change(self.landmark, lambda _: self.show_step(self._step))
+        events.on_change(self.every_row, lambda _: go_to(self._step))
+        events.on_change(self.by, use_axis)
+        self.play.observe(lambda change: change.new and events.call(self._rewind), "playing")
+
+    @property
+    def stops(self) -> Ints:
+        return self._moments.every if self.every_row.value else self._moments.matter
+
+    @property
+    def _landmarks(self) -> Ints:
+        return self._moments.landmarks.get(self.landmark.value, np.array([], dtype=np.int64))
+
+    def show(self, scene: Scene) -> None:
+        self._moments = scene.moments
+        self._times = elapsed_ns(scene.trace)
+        self.play.playing = False
+        self.slider.max = max(scene.trace.steps - 1, 0)
+        counts = {name: len(steps) for name, steps in self._moments.landmarks.items()}
+        wanted = (self.landmark.value, "eviction", "failure", *counts)
+        chosen = next((name for name in wanted if counts.get(name)), None)
+        offer(self.landmark, [(f"{name}s ({n:,})", name) for name, n in counts.items()], chosen)
+        axes = ["step"] if self._times is None else ["step", "time"]
+        offer(self.by, [(f"by {axis}", axis) for axis in axes], self.by.value)
+        set_visible(self.by, len(axes) > 1)
+
+    def show_step(self, step: int) -> None:
+        self._step = self.slider.value = step
+        time = "" if self._times is None else f" · {format_duration(self._times[step])}"
+        self.position.value = f"step <b>{step:,}</b> / {self.slider.max:,}{time}"
+        self.previous.disabled = preceding(self._landmarks, step) is None
+        self.next.disabled = following(self._landmarks, step) is None
+
+    def _seek(self, seek: Seek, steps: Ints) -> None:
+        if (step := seek(steps, self._step)) is not None:
+            self._go_to(step)
+
+    def _rewind(self) -> None:
+        if self._step == self.slider.max:
+            self._go_to(0)
+
+    def _tick(self, _: int) -> None:
+        if self.play.playing:
+            self._seek(following, self.stops)
+            if self._step == self.slider.max:
+                self.play.playing = False
