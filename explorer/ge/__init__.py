@@ -4,6 +4,7 @@ from explorer.ge.model import Model
 from explorer.ge.options import Options
 from explorer.ge.requests import Request
 from explorer.ge.session import Session
+from explorer.ge.single_op import Operator
 from explorer.ge.status import GeStatus
 
-__all__ = ["GeStatus", "Model", "Options", "Request", "Session"]
+__all__ = ["GeStatus", "Model", "Operator", "Options", "Request", "Session"]

@@ -8,7 +8,7 @@ from explorer.errors import GeError, SimulatedError
 from explorer.ge.admission import Admission
 from explorer.ge.fixed import FixedMemory
 from explorer.ge.graph_node import GraphNode
-from explorer.ge.instance import Loader
+from explorer.ge.instance import Instance, Loader
 from explorer.ge.options import Options
 from explorer.ge.pools import SharedPool
 from explorer.ge.process import Process
@@ -146,8 +146,10 @@ class ModelExecutor:
     def run_graph(self, node: GraphNode, request: Request) -> None:
         """RunGraph: run a loaded graph and wait for it. It never loads."""
         try:
-            self._dispatch(node, request)
-            request.wait()
+            node.last_used_step = self._engine.steps
+            if not (node.instances and _least_busy(node).run_here(request)):
+                self._dispatch(node, request)
+                request.wait()
         finally:
             node.running = False
         if request.error:
@@ -208,8 +210,7 @@ class ModelExecutor:
         node.last_used_step = self._engine.steps
         refusal: str | None = "it is not loaded"
         if node.instances:
-            # Searching from the end makes the later instance win a tie.
-            refusal = min(reversed(node.instances), key=lambda x: x.backlog).enqueue(request)
+            refusal = _least_busy(node).enqueue(request)
         if refusal:
             message = f"{node.name!r} cannot take the request: {refusal}"
             raise self._process.fail(GeStatus.GE_GRAPH_SYNC_MODEL_FAILED, "run", node.name, message)
@@ -219,3 +220,8 @@ class ModelExecutor:
         if not node.built:
             message = f"{node.name!r} has no root model"
             raise self._process.fail(GeStatus.PARAM_INVALID, operation, node.name, message)
+
+
+def _least_busy(node: GraphNode) -> Instance:
+    """Searching from the end makes the later instance win a tie."""
+    return min(reversed(node.instances), key=lambda instance: instance.backlog)

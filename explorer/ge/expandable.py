@@ -41,11 +41,25 @@ class ExpandableMemory:
         assert self.reservation.address is not None
         return self.reservation.address
 
-    def release(self) -> None:
+    def size_beyond(self, size: int) -> int:
+        """What `shrink_to(size)` would give back."""
+        kept = self.size
+        for handle in reversed(self.handles):
+            if kept - handle.size < size:
+                break
+            kept -= handle.size
+        return self.size - kept
+
+    def shrink_to(self, size: int) -> None:
+        """Undo each growth that lies wholly beyond the first `size` bytes."""
         virtual = self._acl.virtual
-        while self.handles:
+        while self.handles and self.size - self.handles[-1].size >= size:
+            self.size -= self.handles[-1].size
             virtual.unmap(self._mappings.pop())
             virtual.free_physical(self.handles.pop())
+
+    def release(self) -> None:
+        self.shrink_to(0)
         if self.reservation:
-            virtual.release(self.reservation)
-        self.reservation, self.size = None, 0
+            self._acl.virtual.release(self.reservation)
+        self.reservation = None

@@ -22,6 +22,10 @@ class Instance(ABC):
     def enqueue(self, request: Request) -> str | None:
         """Queue `request` for the instance's thread, or say why it is refused."""
 
+    def run_here(self, request: Request) -> bool:
+        """End `request` on the caller's thread, or return False to have it queued."""
+        return False
+
     @abstractmethod
     def run_on(self, stream: Stream, request: Request) -> None:
         """Submit `request` to the caller's stream. Raises SimulatedError."""

@@ -15,7 +15,7 @@ def _keep() -> None:
 
 @dataclass(frozen=True, slots=True)
 class Lease:
-    source: str  # user, external, session (a shared pool) or inner (the plain allocator)
+    source: str  # user, external, session (a shared pool), pool (a cache) or inner (malloc)
     address: int
     size: int
     blocks: tuple[Block, ...] = ()  # what a task that uses it touches

@@ -2,8 +2,14 @@
 
 from explorer.acl import Stream
 from explorer.errors import SimulatedError
+from explorer.ge.allocators import Allocators
 from explorer.ge.graph_node import GraphNode
+from explorer.ge.hybrid.backend import Setting
+from explorer.ge.hybrid.dynamic_model import DynamicModel
+from explorer.ge.hybrid.executor import HybridExecutor
+from explorer.ge.hybrid.streams import HybridStreams
 from explorer.ge.instance import Instance
+from explorer.ge.model import Model
 from explorer.ge.model_memory import MemorySources
 from explorer.ge.options import Options
 from explorer.ge.process import Process
@@ -13,20 +19,34 @@ from explorer.ge.status import GeStatus
 
 class GraphLoader:
     def __init__(
-        self, process: Process, device: int, options: Options, sources: MemorySources
+        self,
+        process: Process,
+        device: int,
+        options: Options,
+        sources: MemorySources,
+        allocators: Allocators,
     ) -> None:
         self._process = process
         self._device = device
         self._options = options
         self._sources = sources
+        self._allocators = allocators
+        self._streams = HybridStreams(process.acl, overflow_detection=options.overflow_detection)
 
     def load(self, node: GraphNode, stream: Stream | None) -> Instance:
-        instance = StaticModel(self._process, self._device, node, self._options)
+        instance: StaticModel | DynamicModel
+        if node.model.dynamic:
+            instance = DynamicModel(self._setting(node.model), self._streams)
+        else:
+            instance = StaticModel(self._process, self._device, node, self._options)
         has_memory = False
         try:
             self._sources.provide(node, stream, instance.memory)
             has_memory = True
-            instance.take_streams_and_events()
+            if isinstance(instance, DynamicModel):
+                instance.init_executor(stream)
+            else:
+                instance.take_streams_and_events()
             if not node.loads_for_specific_stream:
                 instance.start_thread()
         except SimulatedError as error:
@@ -40,3 +60,9 @@ class GraphLoader:
                 instance.unload()
             raise failure from error
         return instance
+
+    def hybrid_executor(self, model: Model, model_id: int, *, online: bool) -> HybridExecutor:
+        return HybridExecutor(self._setting(model), self._streams, model_id, online=online)
+
+    def _setting(self, model: Model) -> Setting:
+        return Setting(self._process, self._device, self._options, self._allocators, model)

@@ -9,9 +9,11 @@ from typing import Any, Generic, TypeVar, cast
 
 from explorer.errors import InputError, at
 from explorer.ge import om
+from explorer.ge.sizes import Sizes, parse_scale, parse_scale_range
 from explorer.units import Duration, Size, parse_count, parse_duration, parse_flag, parse_size
 
 MAX_NAME_LENGTH = 200
+MAX_STAGES = 64
 
 Given = TypeVar("Given")
 Kept = TypeVar("Kept")
@@ -33,6 +35,20 @@ class Parsed(Generic[Given, Kept]):
     def __set__(self, instance: object, value: Given) -> None:
         with at(self._name):
             vars(instance)[self._name] = self.parse(value)
+
+
+def parse_name(name: object) -> str:
+    if not isinstance(name, str) or not name.strip():
+        raise InputError(f"name: {name!r} is not a name")
+    if len(name) > MAX_NAME_LENGTH or any(character < " " for character in name):
+        raise InputError(f"name: it must be one line of at most {MAX_NAME_LENGTH} characters")
+    return name.strip()
+
+
+def _stages(value: object) -> int:
+    if not (stages := parse_count(value, MAX_STAGES)):
+        raise InputError("there is at least 1")
+    return stages
 
 
 def _graph_id(value: object) -> int | None:
@@ -88,16 +104,29 @@ class Model:
     outputs: Parsed[Size, int] = Parsed(parse_size, 0)
     cores: Parsed[int, int] = Parsed(_count, 0)
     remappable: Parsed[bool, bool] = Parsed(parse_flag, True)
+    # Dynamic models only
+    scale_range: Parsed[Sequence[float], tuple[float, float]] = Parsed(parse_scale_range, (1, 1))
+    stages: Parsed[int, int] = Parsed(_stages, 1)
 
     def __post_init__(self) -> None:
-        name = self.name
-        if not isinstance(name, str) or not name.strip():
-            raise InputError(f"name: {name!r} is not a name")
-        if len(name) > MAX_NAME_LENGTH or any(character < " " for character in name):
-            raise InputError(f"name: it must be one line of at most {MAX_NAME_LENGTH} characters")
-        object.__setattr__(self, "name", name.strip())
+        object.__setattr__(self, "name", parse_name(self.name))
         if sum(self.segments) > self.features:
             raise InputError("segments: they add up to more than `features`, which they divide")
+        for key, is_set in ("scale_range", self.scale_range != (1, 1)), ("stages", self.stages > 1):
+            if is_set and not self.dynamic:
+                raise InputError(f"{key}: only a model with `dynamic` set can have this")
+        with at("scale_range"):
+            self.sizes(self.scale_range[1])
+
+    def sizes(self, scale: float = 1) -> Sizes:
+        """Those of a request that is `scale` times as large as the model's own figures."""
+        factor = parse_scale(scale)
+        if factor != 1 and not self.dynamic:
+            raise InputError(f"{self.name!r} is not dynamic, so its requests have one size")
+        if factor == 1:
+            return Sizes(self.features, self.inputs, self.outputs, self.run_time)
+        scaled = [parse_size(round(x * factor)) for x in (self.features, self.inputs, self.outputs)]
+        return Sizes._make([*scaled, parse_duration(round(self.run_time * factor))])
 
     @classmethod
     def from_om(

@@ -1,4 +1,4 @@
-"""Where a static model's memory comes from, in the order in which loading takes it."""
+"""Where a model's memory comes from, in the order in which loading takes it."""
 
 from dataclasses import dataclass, field
 
@@ -69,7 +69,8 @@ class MemorySources:
         self.provide_weights(node, external, memory)
         memory.fixed = [held for held in node.fixed.values() if held]
         self._provide_extra(node, memory)
-        self._provide_features(node, external, memory)
+        if not model.dynamic:
+            self._provide_features(node, external, memory)
         if model.file_constants:
             constants = lease.from_device(self._acl, model.file_constants, node.name, "weights")
             memory.weights.append(constants)

@@ -23,6 +23,11 @@ class Options:
     variable_gigabyte_pages: Parsed[bool, bool] = Parsed(parse_flag, False)
     max_parallel_models: Parsed[int, int] = Parsed(parse_count, 0)  # 0 leaves it unset
     sync_timeout_ms: Parsed[int, int] = Parsed(parse_count, 0)  # 0 waits for ever
+    # Dynamic models and single operators
+    runtime_v2: Parsed[bool, bool] = Parsed(parse_flag, True)
+    pipeline_iterations: Parsed[int, int] = Parsed(partial(parse_count, most=100_000), 10)
+    memory_pool_threshold_gib: Parsed[int, int] = Parsed(parse_count, 0)  # 0 leaves it unset
+    overflow_detection: Parsed[bool, bool] = Parsed(parse_flag, False)
 
     @classmethod
     def of(cls, **settings: Any) -> "Options":

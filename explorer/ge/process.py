@@ -13,6 +13,7 @@ from explorer.trace import NULL
 @dataclass(eq=False)
 class Process:
     acl: Runtime
+    seed: int = 0  # of the sizes that dynamic models draw for their requests
     model_ids: "count[int]" = field(default_factory=lambda: count(1))
     pending_requests: set[int] = field(default_factory=set)
     cache_trimmers: list[Callable[[], None]] = field(default_factory=list)

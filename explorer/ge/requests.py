@@ -1,9 +1,10 @@
 """A request to run a model, and the record of its progress."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from explorer.acl.tasks import Task
 from explorer.engine import Signal
-from explorer.errors import SimulatedError
+from explorer.errors import GeError, SimulatedError
 from explorer.ge.model import Model
 from explorer.ge.process import Process
 from explorer.trace import NULL
@@ -20,12 +21,16 @@ class Request:
         mode: str,
         *,
         run_time: int | None = None,
+        scale: float = 1,
         callback: "Callable[[Request], None] | None" = None,
     ) -> None:
         engine = process.acl.engine
         self.model = model
         self.device = device
-        self.run_time = model.run_time if run_time is None else run_time
+        self.scale = scale
+        sizes = model.sizes(scale)
+        self.run_time = sizes.run_time if run_time is None else run_time
+        self.sizes = sizes._replace(run_time=self.run_time)
         self.status = "pending"
         self.error: SimulatedError | None = None
         self._engine = engine
@@ -70,6 +75,27 @@ class Request:
         """It starts now, or started at the log row `step`."""
         started = self._log("request_started") if step is None else step
         self._table.update(self.id, started_step=started)
+
+    def follow(self, tasks: Sequence[Task]) -> None:
+        """It was submitted to a caller's stream as these tasks, and ends with the last."""
+
+        def end(last: Task) -> None:
+            if tasks[0].start_step != NULL:
+                self.mark_started(tasks[0].start_step)
+            # The stream's next synchronise is what logs a failed task as an error.
+            if failed := next((task for task in tasks if task.status == "failed"), None):
+                error = GeError(failed.code, "run", "its task failed", "task")
+                self.finish(error, device_step=last.end_step)
+            elif last.status == "dropped":
+                self.drop(device_step=last.end_step)
+            else:
+                self.finish(device_step=last.end_step)
+
+        self.mark_dispatched()
+        if tasks[-1].status == "pending":
+            tasks[-1].on_end = end
+        else:
+            end(tasks[-1])
 
     def finish(self, error: SimulatedError | None = None, *, device_step: int = NULL) -> None:
         """End it and call back. `device_step` is the end of its task, if a stream ends it."""

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from random import Random
 
 from explorer.acl import Block, Stream
 from explorer.engine import BlockingQueue, HostThread, QueueStopped, Semaphore
-from explorer.errors import GeError, InputError, SimulatedError, unknown_name
+from explorer.errors import GeError, InputError, SimulatedError, at, unknown_name
 from explorer.ge import debug
+from explorer.ge.allocators import Allocators
 from explorer.ge.executor import ModelExecutor
 from explorer.ge.expandable import DYNAMIC_EXTEND_PAGE, PAGE
 from explorer.ge.graph_node import DEFAULT_MAX_INSTANCES, GraphNode
+from explorer.ge.hybrid.executor import HybridExecutor
 from explorer.ge.loader import GraphLoader
 from explorer.ge.model import Model
 from explorer.ge.model_memory import MemorySources
@@ -18,6 +21,7 @@ from explorer.ge.pools import BlockPool, GrowingPool
 from explorer.ge.process import Process
 from explorer.ge.requests import Request
 from explorer.ge.residency import definition_row
+from explorer.ge.single_op import SingleOpManager
 from explorer.ge.status import GeStatus
 from explorer.ge.user_memory import Range, UserMemory
 from explorer.ge.variables import VariableManager
@@ -41,6 +45,9 @@ class Session:
         self._requests = BlockingQueue[Request](acl.engine, "the request queue")
         self._prepare_thread: HostThread | None = None
         self._user_memory = UserMemory(process, options)
+        self._scale_generators: dict[str, Random] = {}
+        self.allocators = Allocators(process, device, options)
+        self.operators = SingleOpManager(process, device, options, self.allocators)
         acl.retain(device)
 
         self._variables = VariableManager(
@@ -50,11 +57,12 @@ class Session:
         can_grow = options.dynamic_extend and acl.devices[device].profile.virtual_memory
         pool = GrowingPool(acl, "features", page) if can_grow else BlockPool(acl)
         self._sources = MemorySources(process, options, pool, self._variables)
+        self._loader = GraphLoader(process, device, options, self._sources, self.allocators)
         self._executor = ModelExecutor(
             process,
             device,
             options,
-            loader=GraphLoader(process, device, options, self._sources),
+            loader=self._loader,
             variables=self._variables,
             feature_pool=pool,
             fixed_pools={kind: GrowingPool(acl, "fixed features", page) for kind in ("hbm", "p2p")},
@@ -116,13 +124,21 @@ class Session:
                     base.release()
 
     def run(
-        self, model: Model | str, *, stream: Stream | None = None, run_time: Duration | None = None
+        self,
+        model: Model | str,
+        *,
+        stream: Stream | None = None,
+        run_time: Duration | None = None,
+        scale: float | None = None,
     ) -> Request:
-        """Run once, loading first if need be, and wait; or submit to `stream` and return."""
+        """Run once, loading first if need be, and wait; or submit to `stream` and return.
+
+        `scale` multiplies a dynamic model's features, inputs, outputs and run time.
+        """
         node = self._node(model)
         with self._calling():
             self._let_earlier_requests_through(node)
-            request = self._request(node, "stream" if stream else "sync", run_time, None)
+            request = self._request(node, "stream" if stream else "sync", run_time, scale, None)
             with self._engine.because(request.step):
                 try:
                     self._run_now(node, stream, request)
@@ -140,6 +156,7 @@ class Session:
         model: Model | str,
         *,
         run_time: Duration | None = None,
+        scale: float | None = None,
         callback: Callable[[Request], None] | None = None,
     ) -> Request:
         """Queue a run and return at once. `callback` gets the request when it is done or failed."""
@@ -148,7 +165,7 @@ class Session:
             if self._prepare_thread is None:
                 self._executor.start_run_thread()
                 self._prepare_thread = self._engine.spawn("GE prepare", self._prepare, daemon=True)
-            request = self._request(node, "async", run_time, callback)
+            request = self._request(node, "async", run_time, scale, callback)
             with self._engine.because(request.step):
                 try:
                     self._requests.put(request)
@@ -159,6 +176,15 @@ class Session:
                     raise
             self._last_async[node.name] = request
         return request
+
+    def hybrid_executor(
+        self, model: Model, *, model_id: int | None = None, online: bool = True
+    ) -> HybridExecutor:
+        """A bare executor for a dynamic model, outside the session's graphs and without weights."""
+        if not (isinstance(model, Model) and model.dynamic):
+            raise InputError(f"{model!r} is not a dynamic Model")
+        model_id = next(self._process.model_ids) if model_id is None else parse_count(model_id)
+        return self._loader.hybrid_executor(model, model_id, online=online)
 
     def set_base(self, model: Model | str, base: str, block: Block | None) -> None:
         """Supply the memory for "const", "feature", "refreshable", "fixed" or "p2p_fixed".
@@ -230,13 +256,31 @@ class Session:
         node: GraphNode,
         mode: str,
         run_time: Duration | None,
+        scale: float | None,
         callback: Callable[[Request], None] | None,
     ) -> Request:
         duration = None if run_time is None else parse_duration(run_time)
         self._compile(node)
-        return Request(
-            self._process, node.model, self.device, mode, run_time=duration, callback=callback
-        )
+        with at("scale"):
+            return Request(
+                self._process,
+                node.model,
+                self.device,
+                mode,
+                run_time=duration,
+                scale=self._draw_scale(node.model) if scale is None else scale,
+                callback=callback,
+            )
+
+    def _draw_scale(self, model: Model) -> float:
+        """Each model has its own generator, so that others' requests do not change its sizes."""
+        low, high = model.scale_range
+        if low == high:
+            return low
+        if model.name not in self._scale_generators:
+            seed = f"{self._process.seed} {self.device} {model.name}"
+            self._scale_generators[model.name] = Random(seed)
+        return low + (high - low) * self._scale_generators[model.name].random()
 
     def _let_earlier_requests_through(self, node: GraphNode) -> None:
         """Keep a graph's calls in the order in which they were made."""

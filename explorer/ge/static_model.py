@@ -11,7 +11,6 @@ from explorer.ge.options import Options
 from explorer.ge.process import Process
 from explorer.ge.requests import Request
 from explorer.ge.status import GeStatus
-from explorer.trace import NULL
 
 
 class StaticModel(Instance):
@@ -65,24 +64,9 @@ class StaticModel(Instance):
         return "it is being unloaded" if self._queue.stopped else "its queue is full"
 
     def run_on(self, stream: Stream, request: Request) -> None:
-        def finish(task: Task) -> None:
-            if task.start_step != NULL:
-                request.mark_started(task.start_step)
-            if task.status == "dropped":
-                request.drop(device_step=task.end_step)
-                return
-            # The stream's next synchronise is what logs a failed task as an error.
-            error = GeError(task.code, "run", "its task failed", "task") if task.code else None
-            request.finish(error, device_step=task.end_step)
-
         if "persistent" in stream.flags:
             raise stream.refuse(AclStatus.FEATURE_NOT_SUPPORT, "run", "stores tasks, not runs them")
-        task = self._launch(stream, request)
-        request.mark_dispatched()
-        if task.status == "pending":
-            task.on_end = finish
-        else:
-            finish(task)
+        request.follow([self._launch(stream, request)])
 
     def synchronize(self) -> None:
         if self._execute_stream:

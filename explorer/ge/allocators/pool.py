@@ -1,0 +1,95 @@
+"""What every allocator here does alike: record its blocks, its trims and its failures."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from explorer.acl import Block, Runtime, Stream, checks
+from explorer.errors import GeError, SimulatedError
+from explorer.ge.allocators.regions import Span
+from explorer.ge.lease import Lease
+from explorer.ge.status import GeStatus
+from explorer.trace import NULL
+from explorer.units import Size, format_size
+
+
+class Pool(ABC):
+    """A pool bound to a stream reuses a freed block at once, trusting the stream's order."""
+
+    def __init__(self, acl: Runtime, device: int, name: str, stream: Stream | None) -> None:
+        self.name = name
+        self.stream = stream
+        self._acl = acl
+        self._engine = acl.engine
+        self._device = acl.devices[device]
+        self._live: dict[Block, Span] = {}
+
+    @abstractmethod
+    def malloc(self, size: Size, *, owner: str = "program", purpose: str = "buffer") -> Block:
+        """Raises GeError."""
+
+    def free(self, block: Block) -> None:
+        """Keep the block's memory for a later request."""
+        self._engine.check_caller()
+        if checks.own(self._engine, block, Block) not in self._live:
+            message = f"block {block.id} is not a live block of the {self.name}"
+            error = GeError(GeStatus.PARAM_INVALID, "pool_free", message)
+            raise self._engine.fail(error, block.owner, device=self._device.id, allocator=self.name)
+        self._device.ledger.close(block)
+        self._keep(self._live.pop(block))
+
+    def lease(self, size: int, owner: str, purpose: str) -> Lease:
+        block = self.malloc(size, owner=owner, purpose=purpose)
+        assert block.address is not None
+        return Lease("pool", block.address, size, (block,), lambda: self.free(block))
+
+    @abstractmethod
+    def _keep(self, span: Span) -> None: ...
+
+    def _hand_out(self, span: Span, requested: int, owner: str, purpose: str) -> Block:
+        block = self._device.ledger.open(
+            self._device.id,
+            "pool",
+            self.name,
+            parent=span.parent,
+            address=span.address,
+            size=span.size,
+            requested=requested,
+            owner=owner,
+            purpose=purpose,
+            stream=self.stream.id if self.stream else None,
+        )
+        self._live[block] = span
+        return block
+
+    def _synchronize(self) -> None:
+        if self.stream and self.stream.live:
+            self.stream.synchronize()
+
+    def _failure(
+        self, size: int, owner: str, purpose: str, why: str, cause: SimulatedError | None = None
+    ) -> GeError:
+        message = f"the {self.name} cannot supply {format_size(size)} for {purpose}: {why}"
+        reason = cause.reason if cause and cause.reason else "memory"
+        return self._engine.fail(
+            GeError(GeStatus.MEMALLOC_FAILED, "pool_alloc", message, reason),
+            owner,
+            device=self._device.id,
+            stream=self.stream.id if self.stream else NULL,
+            size=size,
+            allocator=self.name,
+            cause=cause or NULL,
+        )
+
+
+def log_trim(acl: Runtime, device: int, name: str, size: int, after: int) -> int:
+    """`after` is the pool's latest free, which its lock orders before the trim."""
+    detail = f"The {name} gives {format_size(size)} of idle memory back to the device."
+    return acl.engine.log("trim", name, device=device, size=size, detail=detail, after=after)
+
+
+def free_chunks(acl: Runtime, name: str, chunks: Sequence[Span], after: int) -> None:
+    if chunks:
+        size = sum(chunk.parent.size for chunk in chunks)
+        with acl.engine.because(log_trim(acl, chunks[0].parent.device, name, size, after)):
+            for chunk in chunks:
+                acl.free(chunk.parent)

@@ -1,0 +1,84 @@
+"""RT2's allocator for one model or operator stream: spans of 64 KiB pages that split and merge."""
+
+from explorer.acl import Block, Runtime, Stream
+from explorer.errors import AclError
+from explorer.ge import lease
+from explorer.ge.allocators.page_source import NAME, PageSource, over_ceiling
+from explorer.ge.allocators.pool import Pool
+from explorer.ge.allocators.regions import Regions, Span
+from explorer.ge.lease import Lease
+from explorer.units import KiB, Size, format_size, parse_size, round_up
+
+PAGE = 64 * KiB
+
+
+class ScalableAllocator(Pool):
+    """It keeps what it frees for its own stream, until `recycle` offers that to the others."""
+
+    def __init__(
+        self, acl: Runtime, stream: Stream, source: PageSource, known: "list[ScalableAllocator]"
+    ) -> None:
+        super().__init__(acl, source.device, NAME, stream)
+        self._source = source
+        self._regions = Regions()
+        self._creator = acl.engine.current
+        self._known = known
+        known.append(self)
+
+    def malloc(self, size: Size, *, owner: str = "program", purpose: str = "buffer") -> Block:
+        requested = parse_size(size)
+        try:
+            with self._acl.on_device(self._device.id):
+                span = self._place_or_recycle(round_up(requested, PAGE) or PAGE)
+        except AclError as error:
+            raise self._failure(requested, owner, purpose, error.message, error) from error
+        if span is None:
+            why = f"that would pass its ceiling of {format_size(self._source.ceiling)}"
+            raise self._failure(requested, owner, purpose, why)
+        return self._hand_out(span, requested, owner, purpose)
+
+    def lease(self, size: int, owner: str, purpose: str) -> Lease:
+        """The stream's external allocator, if it has one, stands in for this one."""
+        if external := self._acl.allocators.find(self.stream):
+            return lease.from_external(self._acl, external, size, owner)
+        return super().lease(size, owner, purpose)
+
+    def recycle(self) -> None:
+        """Pass wholly free spans to the device's pool. The stream must have been synchronised."""
+        for region in self._regions.withdraw_idle():
+            self._source.give_back(region)
+
+    def close(self) -> None:
+        self.recycle()
+        if self in self._known:
+            self._known.remove(self)
+        if not self._known:
+            self._source.trim()
+
+    def _place_or_recycle(self, size: int) -> Span | None:
+        if free := self._regions.best_fit(size):
+            return self._regions.take_back(free, size)
+        thread = self._engine.current
+        siblings = [pool for pool in self._known if pool is not self and pool._creator is thread]
+        for pool in (self, *siblings):
+            try:
+                if span := self._place(size):
+                    return span
+            except AclError as error:
+                self._engine.recover(error)
+            pool._synchronize()
+            pool.recycle()
+        return self._place(size)
+
+    def _place(self, size: int) -> Span | None:
+        regions, ceiling = self._regions, self._source.ceiling
+        while (free := regions.best_fit(size)) is None:
+            if size > ceiling or over_ceiling(regions, size, ceiling):
+                return None
+            if (region := self._source.take(size)) is None:
+                return None
+            regions.add(region)
+        return regions.take_back(free, size)
+
+    def _keep(self, span: Span) -> None:
+        self._regions.give_back(span)

@@ -1,0 +1,93 @@
+"""HybridDavinciModel: one loaded copy of a dynamic graph, as the ModelExecutor sees it."""
+
+from dataclasses import replace
+
+from explorer.acl import Stream
+from explorer.engine import BlockingQueue, QueueStopped
+from explorer.errors import SimulatedError
+from explorer.ge.hybrid.backend import Setting
+from explorer.ge.hybrid.executor import HybridExecutor
+from explorer.ge.hybrid.streams import HybridStreams
+from explorer.ge.instance import Instance
+from explorer.ge.model_memory import ModelMemory
+from explorer.ge.requests import Request
+
+CALLBACK_SLOTS = 32
+
+
+class DynamicModel(Instance):
+    """It holds no features between requests: each one allocates its own."""
+
+    def __init__(self, setting: Setting, streams: HybridStreams) -> None:
+        self.model_id = next(setting.process.model_ids)
+        self.memory = ModelMemory()
+        self.executor: HybridExecutor | None = None
+        self._setting = setting
+        self._streams = streams
+        self._engine = setting.process.acl.engine
+        self._callbacks = BlockingQueue[Request](
+            self._engine, f"the callback queue of {setting.model.name}", CALLBACK_SLOTS
+        )
+        self._has_worker = False
+
+    def init_executor(self, stream: Stream | None) -> None:
+        """Once `memory` is filled. Raises GeError."""
+        weights = [block for held in self.memory.weights for block in held.blocks]
+        setting = replace(self._setting, weights=weights + self.memory.variables)
+        self.executor = HybridExecutor(setting, self._streams, self.model_id)
+        self.executor.init(stream)
+
+    def start_thread(self) -> None:
+        assert self.executor
+        self.executor.start(self._free_slot)
+        self._has_worker = True
+
+    @property
+    def backlog(self) -> int:
+        return self.executor.backlog if self.executor else 0
+
+    def enqueue(self, request: Request) -> str | None:
+        """RunGraphAsync. It stalls its caller, GE's one run thread, while the slots are taken."""
+        if not (self.executor and self._has_worker):
+            return "it was loaded for the caller's stream and has no thread of its own"
+        try:
+            self._callbacks.put(request)
+        except QueueStopped:
+            return "it is being unloaded"
+        self.executor.enqueue(request)  # with so few slots, its queue is never full
+        return None
+
+    def run_here(self, request: Request) -> bool:
+        assert self.executor
+        request.mark_dispatched()
+        request.mark_started()
+        try:
+            self.executor.execute(request.sizes)
+        except SimulatedError as error:
+            request.finish(error)
+        except BaseException:
+            if not self._engine.closed:
+                request.drop()
+            raise
+        else:
+            request.finish()
+        return True
+
+    def run_on(self, stream: Stream, request: Request) -> None:
+        assert self.executor
+        request.follow(self.executor.execute_on(stream, request.sizes))
+
+    def synchronize(self) -> None:
+        if self.executor and self.executor.hold:
+            self.executor.hold.stream.synchronize()
+
+    def unload(self) -> None:
+        self.live = False
+        self._callbacks.stop()
+        if self.executor:
+            self.executor.stop()
+        self.memory.release()
+
+    def _free_slot(self, _: Request) -> None:
+        if not self._callbacks.stopped:
+            self._callbacks.get()

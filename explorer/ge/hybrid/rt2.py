@@ -1,0 +1,105 @@
+"""RT2, the default back end: page allocators, several streams, and runs that do not wait."""
+
+from explorer.acl import Block, Event, Stream
+from explorer.acl.blocks import HostBuffer
+from explorer.acl.tasks import Task
+from explorer.ge.allocators.scalable import ScalableAllocator
+from explorer.ge.hybrid.backend import Backend, Setting, Tensors
+from explorer.ge.lease import Lease
+from explorer.ge.sizes import Sizes
+from explorer.ge.status import GeStatus
+from explorer.units import format_count
+
+
+class Rt2Backend(Backend):
+    kind = "rt2"
+    failure_code = GeStatus.PARAM_INVALID
+
+    def __init__(self, setting: Setting, stream: Stream) -> None:
+        super().__init__(setting, stream)
+        self._branches: list[Stream] = []
+        self._events: list[Event] = []
+        self._pools: dict[Stream, ScalableAllocator] = {}
+
+    def init(self) -> None:
+        acl, model = self._acl, self._model
+        self._pool(self._stream)
+        if model.streams > 1 and (free := acl.available_streams()) < model.streams:
+            detail = (
+                f"{model.name!r} falls back to one stream: it has {model.streams}, and the device "
+                f"has {format_count(free, 'stream')} free."
+            )
+            self._engine.log(
+                "single_stream", model.name, device=self._stream.device.id, detail=detail
+            )
+            return
+        for _ in range(model.streams - 1):
+            self._branches.append(acl.create_stream(model.name, purpose="model"))
+        for _ in range(model.events):
+            self._events.append(acl.create_event(kind="flag", owner=model.name))
+
+    def close(self) -> None:
+        while self._branches:
+            if (branch := self._branches.pop()).live:
+                branch.destroy()
+        while self._events:
+            self._events.pop().destroy()
+        while self._pools:
+            self._pools.popitem()[1].close()
+
+    def submit(self, sizes: Sizes, stream: Stream, tensors: Tensors) -> list[Task]:
+        with self._holding() as held:
+            outputs = tensors.outputs or self._take(held, stream, sizes.outputs, "outputs")
+            return self._submit(sizes, stream, Tensors(tensors.inputs, outputs), held)
+
+    def _pool(self, stream: Stream) -> ScalableAllocator:
+        if stream not in self._pools:
+            self._pools[stream] = self._allocators.new_page_allocator(stream)
+        return self._pools[stream]
+
+    def _execute(
+        self,
+        sizes: Sizes,
+        stream: Stream,
+        inputs: Block | HostBuffer | None,
+        outputs: Block | HostBuffer | None,
+    ) -> Lease | None:
+        try:
+            return super()._execute(sizes, stream, inputs, outputs)
+        finally:
+            for used in (stream, *self._branches):
+                if used in self._pools and not used.queue.tasks:
+                    self._pools[used].recycle()
+
+    def _run(self, sizes: Sizes, stream: Stream, tensors: Tensors, held: list[Lease]) -> None:
+        self._submit(sizes, stream, tensors, held)
+        stream.synchronize(self._timeout_ms)
+
+    def _submit(
+        self, sizes: Sizes, stream: Stream, tensors: Tensors, held: list[Lease]
+    ) -> list[Task]:
+        """The extra streams start with `stream` and rejoin it, each on its share of `features`."""
+        share = sizes.features // (len(self._branches) + 1)
+        features = self._take(
+            held, stream, sizes.features - share * len(self._branches), "features"
+        )
+        shares = [self._take(held, branch, share, "features") for branch in self._branches]
+        self._signal(stream, self._branches)
+        task = self._launch(stream, sizes.run_time, features, tensors)
+        for number, (branch, blocks) in enumerate(zip(self._branches, shares, strict=True), 1):
+            self._launch(branch, sizes.run_time, blocks, Tensors(), part=f"part {number}", cores=0)
+        for branch in self._branches:
+            self._signal(branch, [stream])
+        return [task, stream.queue.last or task] if self._branches else [task]
+
+    def _signal(self, source: Stream, waiters: list[Stream]) -> None:
+        if not waiters:
+            return
+        event = self._acl.create_event(owner=self._model.name)
+        try:
+            source.record(event)
+            for waiter in waiters:
+                waiter.wait(event)
+        finally:
+            if not self._engine.closed:
+                event.destroy()
