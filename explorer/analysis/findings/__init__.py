@@ -1,0 +1,47 @@
+"""Problems that can be read off a trace. docs/findings.md gives the rule for each kind."""
+
+from explorer.analysis.findings.deadlock import deadlocks
+from explorer.analysis.findings.dropped_request import dropped_requests
+from explorer.analysis.findings.exhaustion import event_id_waits, exhaustions
+from explorer.analysis.findings.finding import Finding
+from explorer.analysis.findings.futile_eviction import futile_evictions
+from explorer.analysis.findings.leak import leaks
+from explorer.analysis.findings.load_failed import failed_loads
+from explorer.analysis.findings.out_of_memory import out_of_memory
+from explorer.analysis.findings.thrashing import thrashing
+from explorer.analysis.findings.upstream_quirk import quirks
+from explorer.analysis.findings.use_after_free import uses_after_free
+from explorer.trace import Trace
+
+__all__ = ["with_findings"]
+
+# Each finder, and the log kinds without which it has nothing to find.
+_FINDERS = (
+    (deadlocks, {"deadlock"}),
+    (uses_after_free, {"free", "pool_free"}),
+    (leaks, {"malloc", "pool_alloc", "create_stream", "create_event"}),
+    (thrashing, {"evict"}),
+    (futile_evictions, {"evict"}),
+    (failed_loads, {"load_failed"}),
+    (out_of_memory, None),
+    (exhaustions, {"error"}),
+    (event_id_waits, {"block"}),
+    (dropped_requests, {"request_dropped"}),
+    (quirks, {"quirk"}),
+)
+
+
+def with_findings(trace: Trace) -> Trace:
+    """`trace` with its findings frame filled in, in the order of their steps."""
+    logged = set(trace.log["kind"].cat.categories)
+    found = [
+        finding
+        for finder, needed in _FINDERS
+        if needed is None or needed & logged
+        for finding in finder(trace)
+    ]
+    if not found and trace.findings.empty:
+        return trace
+    found.sort(key=lambda finding: finding.step)
+    columns = {name: [getattr(finding, name) for finding in found] for name in Finding._fields}
+    return trace.replace(findings=columns)

@@ -1,0 +1,63 @@
+"""One finding, and the grouping and wording that the finders share."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from explorer.units import format_count, format_size
+
+MAX_GROUPS = 20
+_MAX_LISTED = 5
+
+
+class Finding(NamedTuple):
+    kind: str
+    step: int
+    parties: str
+    message: str
+
+
+def grouped(
+    rows: pd.DataFrame,
+    keys: Sequence[str],
+    describe: Callable[[pd.DataFrame], Finding],
+    most: int = MAX_GROUPS,
+) -> Iterator[Finding]:
+    """A finding for each of the first `most` groups of rows. The last counts the rest."""
+    if rows.empty:
+        return
+    group = rows.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
+    numbers = pd.unique(group)
+    for place, number in enumerate(numbers[:most], start=1):
+        finding = describe(rows[group == number])
+        if place == most and (rest := len(numbers) - most):
+            more = f" Not listed: {format_count(rest, 'more finding')} of this kind."
+            finding = finding._replace(message=finding.message + more)
+        yield finding
+
+
+def parties(*names: str) -> str:
+    return ", ".join(dict.fromkeys(filter(None, names)))
+
+
+def repeats(count: int) -> str:
+    return f" This happened {count:,} times." if count > 1 else ""
+
+
+def listed(items: Iterable[str]) -> str:
+    """ "a, b and c", cut short after a few."""
+    texts = list(items)
+    if len(texts) > _MAX_LISTED + 1:
+        texts[_MAX_LISTED:] = [f"{len(texts) - _MAX_LISTED:,} more"]
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def amount(value: float, resource: str) -> str:
+    if resource == "memory":
+        return format_size(value)
+    return (
+        format_count(round(value), resource)
+        if value == round(value)
+        else f"{value:.2f} {resource}s"
+    )

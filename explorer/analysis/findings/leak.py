@@ -1,0 +1,123 @@
+"""`leak`: what a program takes in cycle after cycle, and never gives back or uses again."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from explorer.analysis.columns import NEVER, among, codes, ints
+from explorer.analysis.findings.cycles import MIN_CYCLES, Growth, rhythms, steady_growth
+from explorer.analysis.findings.finding import MAX_GROUPS, Finding, amount
+from explorer.analysis.usage import Integers, innermost_blocks, running_total
+from explorer.trace import Trace
+from explorer.units import format_count
+
+_MAX_CANDIDATES = 100
+
+
+class _Leak(NamedTuple):
+    device: int
+    owner: str
+    purpose: str
+    growth: Growth
+
+
+def leaks(trace: Trace) -> Iterator[Finding]:
+    # A recording stops wherever its user stopped it: what is live then may yet be freed.
+    if trace.source != "simulation":
+        return
+    for resource, frame in (("memory", "allocations"), ("stream", "streams"), ("event", "events")):
+        if (ints(trace[frame]["last_step"]) < 0).sum() < MIN_CYCLES:
+            continue
+        rows = _holdings(trace, resource)
+        found = list(_find(trace, resource, rows))
+        for leak in found[:MAX_GROUPS]:
+            yield _describe(trace, resource, rows, leak, found)
+
+
+def _holdings(trace: Trace, resource: str) -> pd.DataFrame:
+    """Each block, stream or event, with its `size` and the step of its last use by a task."""
+    tasks = trace.tasks
+    submitted = ints(tasks["submit_step"])
+    if resource == "memory":
+        rows, accesses = innermost_blocks(trace), trace.accesses
+        rows = rows.assign(size=rows["size_bytes"])
+        used, submitted = ints(accesses["allocation"]), submitted[ints(accesses["task"])]
+    else:
+        rows = (
+            trace.streams
+            if resource == "stream"
+            else trace.events.assign(purpose=trace.events["kind"])
+        )
+        rows, used = rows.assign(size=1), ints(tasks[resource])
+    last_used = np.full(max(ints(rows["id"]).max(initial=0), used.max(initial=0)) + 2, -1)
+    np.maximum.at(last_used, used, submitted)
+    return rows.assign(last_used=last_used[ints(rows["id"])])
+
+
+def _find(trace: Trace, resource: str, rows: pd.DataFrame) -> Iterator[_Leak]:
+    first, last = ints(rows["first_step"]), ints(rows["last_step"], NEVER)
+    size, last_used = ints(rows["size"]), ints(rows["last_used"])
+    owner, purpose, device = codes(rows["owner"]), codes(rows["purpose"]), ints(rows["device"])
+    key = (device * (owner.max(initial=0) + 1) + owner) * (purpose.max(initial=0) + 1) + purpose
+    kept = (first >= 0) & (last == NEVER)
+    keys, group, counts = np.unique(key[kept], return_inverse=True, return_counts=True)
+    largest_first = np.argsort(-np.bincount(group, weights=size[kept]), kind="stable")
+    candidates = keys[largest_first[counts[largest_first] >= MIN_CYCLES]][:_MAX_CANDIDATES]
+    beats = rhythms(trace) if len(candidates) else []
+    for candidate in candidates:
+        mine = np.flatnonzero((key == candidate) & (first >= 0))
+        failures = _failures(trace, resource, device[mine[0]])
+        growth = steady_growth(
+            first[mine], last[mine], size[mine], last_used[mine], beats, failures
+        )
+        if growth:
+            row = rows.iloc[mine[0]]
+            yield _Leak(row["device"], row["owner"], row["purpose"], growth)
+
+
+def _failures(trace: Trace, resource: str, device: int) -> Integers:
+    errors = trace.errors
+    failed = among(errors["reason"], resource) & ~errors["handled"].to_numpy()
+    return ints(errors["step"])[failed & (ints(errors["device"]) == device)]
+
+
+def _describe(
+    trace: Trace, resource: str, rows: pd.DataFrame, leak: _Leak, found: list[_Leak]
+) -> Finding:
+    growth = leak.growth
+    purpose = f" ({leak.purpose})" if leak.purpose and resource != "event" else ""
+    verb = "frees" if resource == "memory" else "destroys"
+    message = (
+        f"{leak.owner!r} takes {amount(growth.per_cycle, resource)}{purpose} in each "
+        f"{growth.cycle} and never {verb} it: {amount(growth.total, resource)} after "
+        f"{format_count(growth.cycles, 'cycle')}."
+    )
+    failures = _failures(trace, resource, leak.device)
+    failures = failures[failures > growth.marks[MIN_CYCLES - 1]]
+    if len(failures):
+        own = trace.log["subject"].iloc[failures[0]] == leak.owner
+        cycle = np.searchsorted(growth.beats, failures[0]) + (own and growth.precedes)
+        message += f" The device ran out in cycle {cycle:,}, at step {failures[0]:,}."
+    elif (room := _headroom(trace, resource, rows, leak)) is not None:
+        together = [x.growth for x in found if x.device == leak.device]
+        rate = sum(x.per_cycle * x.cycles for x in together) / growth.cycles
+        message += f" At this rate, cycle {growth.cycles + int(room // rate) + 1:,} will fail."
+    return Finding("leak", growth.step, leak.owner, message)
+
+
+def _headroom(trace: Trace, resource: str, rows: pd.DataFrame, leak: _Leak) -> int | None:
+    """What was left of the device at the fullest moment of the last cycle."""
+    if resource == "event":
+        if leak.purpose != "flag":
+            return None  # the other kinds hold an id only while a record is in use
+        rows = trace.event_ids.assign(size=1)
+    devices, others = trace.devices, trace.neighbours
+    limit, share = ("total_bytes", "size_bytes") if resource == "memory" else (f"{resource}s",) * 2
+    capacity = devices.loc[devices["id"] == leak.device, limit].dropna()
+    if capacity.empty:
+        return None
+    used = running_total(rows[rows["device"] == leak.device], trace.steps, "size")
+    used += running_total(others[others["device"] == leak.device], trace.steps, share)
+    return max(0, int(capacity.iloc[0] - used[leak.growth.marks[-2] :].max()))

@@ -1,0 +1,224 @@
+"""Happens-before: which log rows come before which others, whatever the timing.
+
+Each row belongs to an actor, a thread or a stream, whose rows are in order. An edge says that a row
+of one actor synchronised with an earlier row of another.
+"""
+
+import numpy as np
+
+from explorer.analysis.columns import Flags, among, codes, ints, latest, starts, take
+from explorer.analysis.usage import Integers
+from explorer.trace import Trace
+
+Edges = tuple[Integers, Integers]  # the earlier rows, and the later
+
+
+class Ordering:
+    """`Ordering(trace).before(a, b)` says, pair by pair, whether step a happens before step b."""
+
+    def __init__(self, trace: Trace) -> None:
+        log, tasks = trace.log, trace.tasks
+        self._trace = trace
+        self._kind = kind = log["kind"]
+        self._stream = stream = ints(log["stream"])
+        self._after = after = ints(log["after"])
+        self._cause = ints(log["cause"])
+        self._idle = np.flatnonzero(among(kind, "idle"))
+        self._submit, self._start, self._end = (
+            ints(tasks[f"{moment}_step"]) for moment in ("submit", "start", "end")
+        )
+        self._task_stream = ints(tasks["stream"])
+
+        self._first_stream = len(log["thread"].cat.categories) + 1
+        streams = int(max(stream.max(initial=0), self._task_stream.max(initial=0))) + 1
+        on_device = among(log["thread"], "")
+        self.actor = np.where(on_device, self.stream_actor(stream), codes(log["thread"]))
+        written_at_task_end = on_device & (stream < 0) & (after >= 0)
+        self.actor[written_at_task_end] = self.actor[after[written_at_task_end]]
+        # A wait that needed no task orders its stream, not its thread: it gets an actor apart.
+        self._passed = np.flatnonzero(among(kind, "wait_passed"))
+        self.actor[self._passed] = self.stream_actor(stream[self._passed]) + streams
+
+        self._stops = among(kind, "abort_stream", "destroy_stream")
+        self._implied = [self._passed_wait_edges(on_device), self._stop_edges()]
+        self._weaken_latch_waits()
+
+    def stream_actor(self, streams: Integers) -> Integers:
+        return streams + self._first_stream
+
+    def task_ends(self) -> Integers:
+        """The row by which each task is over, or -1. For a dropped one, the call that drops it."""
+        cause = take(self._cause, self._end)
+        return np.where((cause >= 0) & self._stops[cause], cause, self._end)
+
+    def passed_wait(self, streams: Integers, steps: Integers) -> Integers:
+        """The last wait up to each step that its stream passed without a task, or -1."""
+        passed = self._passed
+        return take(passed, latest(self._stream[passed], passed, streams, steps))
+
+    def before(self, earlier: Integers, later: Integers) -> Flags:
+        """A row counts as before itself. Nothing is before or after a step outside the log."""
+        answers = (earlier >= 0) & (earlier <= later) & (later < len(self.actor))
+        asked = np.flatnonzero(answers)
+        asked = asked[self.actor[earlier[asked]] != self.actor[later[asked]]]
+        if len(asked):
+            synchronised = np.flatnonzero(self._after >= 0)
+            edges = [(self._after[synchronised], synchronised), *self._implied]
+            sources, targets = (np.concatenate(side) for side in zip(*edges, strict=True))
+            answers[asked] = _reaches(
+                self.actor, (sources, targets), self._idle, earlier[asked], later[asked]
+            )
+        return answers
+
+    def _passed_wait_edges(self, on_device: Flags) -> Edges:
+        """Such a wait comes before the stream's later tasks, and before whoever awaits it."""
+        if not len(self._passed):
+            return self._passed, self._passed
+        idle = among(self._kind, "query") & among(self._trace.log["detail"], "complete")
+        awaiting = among(self._kind, "synchronize", "destroy_stream") | idle
+        calls = np.flatnonzero(awaiting & ~on_device & (self._stream >= 0))
+        began = np.where(among(self._kind, "resume")[calls - 1], self._cause[calls - 1], calls)
+        sources = self.passed_wait(
+            np.concatenate([self._task_stream, self._stream[calls]]),
+            np.concatenate([self._submit, began]),
+        )
+        targets = np.concatenate([self._start, calls])
+        real = (sources >= 0) & (targets >= 0)
+        return sources[real], targets[real]
+
+    def _stop_edges(self) -> Edges:
+        """Once a stream is aborted or destroyed, nothing of it runs any more."""
+        stops = np.flatnonzero(self._stops)
+        ended = np.flatnonzero(self._end >= 0)
+        ends = self._end[ended]
+        sources = take(ends, latest(self._task_stream[ended], ends, self._stream[stops], stops))
+        return sources[sources >= 0], stops[sources >= 0]
+
+    def _weaken_latch_waits(self) -> None:
+        """A wait on a "flag" event is sure only of the first record since a reset it came after.
+
+        It saw the latest record, but with other timing a stale one would have let it through.
+        """
+        tasks, events = self._trace.tasks, self._trace.events
+        event = ints(tasks["event"])
+        latch = np.isin(event, np.flatnonzero(among(events["kind"], "flag")))
+        if not latch.any():
+            return
+        latch &= among(tasks["status"], "done")
+        waits = np.flatnonzero(latch & among(tasks["kind"], "wait"))
+        changes = np.flatnonzero(latch & among(tasks["kind"], "record", "reset"))
+        changes = changes[np.lexsort((self._end[changes], event[changes]))]
+        steps, is_record = self._end[changes], among(tasks["kind"], "record")[changes]
+        # An event's history is runs of records and runs of resets, by turns.
+        first = starts(event[changes], is_record.astype(np.int64))
+        run_starts = np.flatnonzero(first)
+        seen = latest(event[changes], steps, event[waits], self._after[self._end[waits]])
+        waits, run = waits[seen >= 0], (np.cumsum(first) - 1)[seen[seen >= 0]]
+        self._after = self._after.copy()
+        self._after[self._end[waits]] = steps[run_starts[run]]
+
+        reused = (run >= 2) & (event[changes][run_starts[np.maximum(run - 2, 0)]] == event[waits])
+        waits, run = waits[reused], run[reused]
+        resets = np.concatenate([steps[run_starts[run - 1]], steps[run_starts[run] - 1]])
+        cleared = self.before(resets, np.tile(self._start[waits], 2)).reshape(2, -1).any(axis=0)
+        self._after[self._end[waits[~cleared]]] = steps[run_starts[run[~cleared] - 2]]
+
+
+def _reaches(
+    actor: Integers, edges: Edges, idle: Integers, earlier: Integers, later: Integers
+) -> Flags:
+    """Vector clocks, kept only at rows that learn something, and only for the actors in question.
+
+    Column 0 holds the latest `idle` row known, which comes after every row before it.
+    """
+    column, width = _columns(actor, earlier, later)
+    in_span = (edges[1] >= earlier.min()) & (edges[1] <= later.max())
+    crossing = in_span & (actor[edges[0]] != actor[edges[1]])
+    marks = np.union1d(earlier, idle)
+    sources, targets = _informative(actor, edges[0][crossing], edges[1][crossing], marks)
+
+    # A node is an edge's arrival, or a mark: a row that writes its own step into its clock.
+    steps = np.concatenate([targets, marks])
+    order = np.argsort(steps, kind="stable")
+    steps, actors = steps[order], actor[steps[order]]
+    nodes = np.arange(len(steps))
+    previous = latest(actors, nodes, actors, nodes - 1)
+    origin = np.concatenate([latest(actors, steps, actor[sources], sources), marks * 0 - 1])[order]
+    mark_column = np.where(np.isin(marks, idle), 0, column[actor[marks]])
+    written = np.concatenate([targets * 0 - 1, mark_column])[order]
+    asked_at = latest(actors, steps, actor[later], later)
+
+    answers = np.zeros(len(earlier), dtype=bool)
+    last_use = np.append(nodes, len(steps))  # the extra one is the blank clock, at index -1
+    np.maximum.at(last_use, previous, nodes)
+    np.maximum.at(last_use, origin, nodes)
+    questions = np.argsort(asked_at, kind="stable")
+    questions = questions[asked_at[questions] >= 0]
+    asked = iter(
+        zip(
+            questions.tolist(),
+            column[actor[earlier[questions]]].tolist(),
+            earlier[questions].tolist(),
+            strict=True,
+        )
+    )
+    program = zip(
+        nodes.tolist(),
+        previous.tolist(),
+        origin.tolist(),
+        written.tolist(),
+        steps.tolist(),
+        np.bincount(asked_at[questions], minlength=len(steps)).tolist(),
+        strict=True,
+    )
+    clocks, expiry = {-1: np.full(width, -1, dtype=np.int32)}, last_use.tolist()
+    for node, own, other, place, step, count in program:
+        if other >= 0:
+            clock = np.maximum(clocks[own], clocks[other])
+            if expiry[other] == node and other != own:
+                del clocks[other]
+            if expiry[own] == node:
+                del clocks[own]
+        else:
+            clock = clocks.pop(own) if expiry[own] == node else clocks[own].copy()
+            if place >= 0:
+                clock[place] = step
+        if expiry[node] > node:
+            clocks[node] = clock
+        while count:
+            count -= 1
+            question, place, step = next(asked)
+            answers[question] = clock.item(place) >= step or clock.item(0) >= step
+    return answers
+
+
+def _columns(actor: Integers, earlier: Integers, later: Integers) -> tuple[Integers, int]:
+    """Give each actor in question a column, which it passes on after its last question.
+
+    Steps only grow, so what it leaves there is below anything asked about the next holder.
+    """
+    first = np.full(actor.max() + 1, len(actor))
+    last = np.full(len(first), -1)
+    np.minimum.at(first, actor[earlier], earlier)
+    np.maximum.at(last, actor[earlier], later)
+    used = np.flatnonzero(last >= 0)
+    leaving = used[np.argsort(last[used])].tolist()
+    column, width, gone = np.zeros(len(first), dtype=np.int64), 1, 0
+    for arriving in used[np.argsort(first[used])].tolist():
+        if last[leaving[gone]] < first[arriving]:
+            column[arriving] = column[leaving[gone]]
+            gone += 1
+        else:
+            column[arriving] = width
+            width += 1
+    return column, width
+
+
+def _informative(actor: Integers, sources: Integers, targets: Integers, marks: Integers) -> Edges:
+    """Drop the edges that only repeat what the same two actors last told each other."""
+    news = np.union1d(targets, marks)
+    version = latest(actor[news], news, actor[sources], sources)
+    order = np.lexsort((targets, actor[targets], actor[sources]))
+    sources, targets, version = sources[order], targets[order], version[order]
+    fresh = starts(actor[targets], version) & (version >= 0)
+    return sources[fresh], targets[fresh]
