@@ -1,0 +1,85 @@
+"""A kernel graph: kernels in execution order, on one or more streams."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from explorer.errors import InputError, LimitError, at
+from explorer.mindspore import transformer
+from explorer.mindspore.fields import (
+    Parser,
+    choice_of,
+    named,
+    parse_fields,
+    parse_mapping,
+    parse_name,
+)
+from explorer.mindspore.kernel import Kernel, parse_names, parse_sizes
+from explorer.mindspore.somas.graphs import graph_problem
+from explorer.mindspore.somas.solver import Plan, solve
+from explorer.mindspore.tracker import MemType
+from explorer.mindspore.wiring import Wiring
+
+MAX_KERNELS = 100_000
+
+
+class KernelGraph:
+    """`KernelGraph("net", kernels=[...], ...)`, all plain data. docs/mindspore.md has the keys."""
+
+    def __init__(self, /, name: str = "graph", **description: Any) -> None:
+        with at("name"):
+            self.name = parse_name(name)
+        with at(f"graph {self.name!r}"):
+            fields = parse_fields(description, _PARSERS, "graph key")
+            if generated := fields.pop("transformer", None):
+                if fields:
+                    raise InputError(f"a generated transformer takes no {next(iter(fields))}")
+                fields = parse_fields(generated, _PARSERS, "graph key")
+            if not fields.get("kernels"):
+                raise InputError("it needs kernels, or a transformer to generate them from")
+            given = {type: fields.get(key, {}) for key, type in _GIVEN.items()}
+            self._wiring = Wiring(
+                given, fields["kernels"], fields.get("outputs", ()), fields.get("lifelong", {})
+            )
+        self._plan: Plan | None = None
+
+    @classmethod
+    def of(cls, data: Mapping[str, Any]) -> "KernelGraph":
+        """The graph that a mapping of the same keys describes, as a scenario's would."""
+        return cls(**{str(k): v for k, v in parse_mapping(data, "graph keys to values").items()})
+
+    def __repr__(self) -> str:
+        return f"<KernelGraph {self.name!r} of {len(self._wiring.nodes):,} kernels>"
+
+    def plan(self) -> Plan:
+        """SOMAS's offsets for the tensors that kernels make, at their padded sizes."""
+        if self._plan is None:
+            with at(f"graph {self.name!r}"):
+                self._plan = solve(graph_problem(self._wiring))
+        return self._plan
+
+
+def wiring_of(graph: KernelGraph) -> Wiring:
+    return graph._wiring
+
+
+def _kernels(values: object) -> list[Kernel]:
+    if isinstance(values, str) or not isinstance(values, Sequence):
+        raise InputError(f"{values!r} is not a list of kernels")
+    if len(values) > MAX_KERNELS:
+        raise LimitError(f"{len(values):,} kernels are above the limit of {MAX_KERNELS:,}")
+    kernels = []
+    for number, data in enumerate(values, start=1):
+        name = data.get("name") if isinstance(data, Mapping) else None
+        with at(repr(name) if name else f"number {number}"):
+            kernels.append(Kernel.of(data))
+    return kernels
+
+
+_GIVEN = {"parameters": MemType.WEIGHT, "constants": MemType.CONSTANT, "inputs": MemType.BATCH}
+_PARSERS: dict[str, Parser] = {
+    **dict.fromkeys(_GIVEN, parse_sizes),
+    "kernels": _kernels,
+    "outputs": parse_names,
+    "lifelong": named(choice_of("lifelong kind", ("all", "start", "end")), "all, start or end"),
+    "transformer": transformer.describe,
+}

@@ -1,0 +1,89 @@
+"""Puts a graph's kernels on their streams, with the events that order them."""
+
+from collections.abc import Sequence
+
+from explorer.acl import Block, DeviceProfile, Event, Runtime
+from explorer.acl.costs import transfer_time
+from explorer.acl.tasks import Task
+from explorer.mindspore.pool import DynamicPool
+from explorer.mindspore.streams import StreamTable
+from explorer.mindspore.wiring import Node, Wiring
+from explorer.units import MAX_DURATION, SECOND
+
+_SHARE_OF_PEAK_FLOPS = 0.5
+
+
+class Launcher:
+    """The actor allocates on stream 0 for every kernel, so other streams borrow its memory."""
+
+    def __init__(
+        self, acl: Runtime, pool: DynamicPool, streams: StreamTable, owner: str, wiring: Wiring
+    ) -> None:
+        self.indices = sorted({0, *(node.kernel.stream for node in wiring.nodes)})
+        self._acl = acl
+        self._pool = pool
+        self._streams = streams
+        self._owner = owner
+        self._wiring = wiring
+        self._events: dict[int | None, Event] = {}  # by sending kernel; None is stream 0 itself
+        self._sent: dict[int, Task] = {}
+        self._followed: dict[int, Task | None] = {}  # what each stream last waited for on stream 0
+
+    def follow_stream_0(self, index: int) -> None:
+        """Order a stream after all that is on stream 0, whose freed memory it may be given."""
+        main = self._streams[0]
+        if index and main.queue.last is not self._followed.get(index):
+            event = self._event(None, f"{self._owner}: stream 0 so far")
+            main.record(event)
+            self._followed[index] = main.queue.last
+            self._streams[index].wait(event)
+
+    def receive(self, node: Node) -> None:
+        index = node.kernel.stream
+        for number in node.receives:
+            self._streams[index].wait(self._events[number])
+            sender = self._wiring.nodes[number].kernel.stream
+            self._pool.wait_event(self._sent[number].id, index, sender)
+
+    def launch(
+        self, number: int, reads: list[Block], writes: list[Block], borrowed: Sequence[Block]
+    ) -> None:
+        """`borrowed` are the pool's buffers that may be freed while the kernel is still queued."""
+        node = self._wiring.nodes[number]
+        kernel, stream = node.kernel, self._streams[node.kernel.stream]
+        time = _duration(node, stream.device.profile)
+        task = stream.launch(kernel.name, time, reads=reads, writes=writes, owner=self._owner)
+        if kernel.stream:
+            self._pool.record_event(task.id, kernel.stream, [(0, x.address or 0) for x in borrowed])
+        if number in self._wiring.senders:
+            self._sent[number] = task
+            stream.record(self._event(number, f"after {kernel.name}"))
+
+    def finish(self) -> None:
+        """Wait for the step's kernels, and let go of what their events hold."""
+        try:
+            self._streams.synchronize(self.indices)
+        finally:
+            if not self._acl.engine.closed:
+                self._pool.sync_events()
+
+    def close(self) -> None:
+        for event in self._events.values():
+            event.destroy()
+
+    def _event(self, key: int | None, name: str) -> Event:
+        if key not in self._events:
+            self._events[key] = self._acl.create_event(name, owner=self._owner)
+        return self._events[key]
+
+
+def _duration(node: Node, profile: DeviceProfile) -> int:
+    """The kernel's own time, or else the longer of moving its bytes and doing its arithmetic."""
+    kernel = node.kernel
+    if kernel.time is not None:
+        return kernel.time
+    rate = profile.host_bandwidth if kernel.communication else profile.memory_bandwidth
+    moving = transfer_time(sum(storage.size for storage in node.reads + node.writes), rate)
+    flops_per_second = int(profile.fp16_tflops * 1e12 * _SHARE_OF_PEAK_FLOPS)
+    computing = kernel.flops * SECOND // flops_per_second if flops_per_second else 0
+    return min(max(moving, computing), MAX_DURATION)

@@ -1,0 +1,116 @@
+"""The pool as the rest of MindSpore sees it on Ascend, where every request is padded first."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from explorer.acl import Block, Runtime
+from explorer.errors import SimulatedError
+from explorer.mindspore import statistics
+from explorer.mindspore.pool import DynamicPool, Part, aligned
+from explorer.mindspore.status import MindSporeError, Reporter
+from explorer.mindspore.streams import StreamTable
+from explorer.mindspore.tracker import Label
+
+_PADDING = 32
+
+
+def padded(size: int) -> int:
+    return aligned(size + _PADDING)
+
+
+class Memory(Protocol):
+    """What the memory actor needs of a device."""
+
+    def allocate(
+        self,
+        size: int,
+        label: Label,
+        stream: int = 0,
+        *,
+        persistent: bool = False,
+        recycle: bool = False,
+    ) -> Block | None: ...
+
+    def allocate_continuous(
+        self, sizes: Sequence[int], labels: Sequence[Label], stream: int
+    ) -> list[Block]: ...
+
+    def free(self, block: Block) -> None: ...
+
+    def free_part(
+        self, blocks: Sequence[Block], keeps: Sequence[tuple[int, Part]]
+    ) -> list[Block]: ...
+
+    def copy(self, destination: Block, source: Block, size: int) -> None: ...
+
+    def not_enough(
+        self, name: str, sizes: Sequence[int], stream: int, cause: SimulatedError | None = None
+    ) -> MindSporeError:
+        """Log that a request, of one or more members, has failed, and return the error."""
+
+
+class PoolMemory:
+    def __init__(
+        self, acl: Runtime, report: Reporter, pool: DynamicPool, streams: StreamTable
+    ) -> None:
+        self._acl = acl
+        self._report = report
+        self._pool = pool
+        self._streams = streams
+
+    def allocate(
+        self,
+        size: int,
+        label: Label,
+        stream: int = 0,
+        *,
+        persistent: bool = False,
+        recycle: bool = False,
+    ) -> Block | None:
+        part = Part(padded(size), size, label)
+        return self._pool.allocate(part, stream, persistent=persistent, recycle=recycle)
+
+    def require(
+        self, size: int, label: Label, stream: int = 0, *, persistent: bool = False
+    ) -> Block:
+        """Allocate, or raise MindSporeError."""
+        if (block := self.allocate(size, label, stream, persistent=persistent)) is None:
+            raise self.not_enough(label.owner, [size], stream)
+        return block
+
+    def allocate_continuous(
+        self, sizes: Sequence[int], labels: Sequence[Label], stream: int
+    ) -> list[Block]:
+        parts = [Part(padded(n), n, label) for n, label in zip(sizes, labels, strict=True)]
+        return self._pool.allocate_continuous(parts, stream)
+
+    def free(self, block: Block) -> None:
+        assert block.address is not None
+        self._pool.free(block.address)
+
+    def free_part(self, blocks: Sequence[Block], keeps: Sequence[tuple[int, Part]]) -> list[Block]:
+        return self._pool.free_part([block.address or 0 for block in blocks], keeps)
+
+    def copy(self, destination: Block, source: Block, size: int) -> None:
+        self._acl.memcpy(destination, source, min(size, source.requested))
+
+    def not_enough(
+        self, name: str, sizes: Sequence[int], stream: int, cause: SimulatedError | None = None
+    ) -> MindSporeError:
+        report, stream_id = self._report, self._streams[stream].id
+        why = self._pool.refusal if cause is None else cause.message
+        message = (
+            f"Memory not enough on device {report.device}: {name} wants {sum(sizes):,} bytes, "
+            f"but {why}"
+        )
+        if cause is not None and cause.reason != "memory":
+            report.quirk(
+                name,
+                "MindSpore reports any exception during an allocation as a lack of memory. "
+                f"The real cause: {cause}.",
+            )
+        state = report.engine.log(
+            "pool_state", report.name, device=report.device, detail=statistics.describe(self._pool)
+        )
+        size = sum(map(padded, sizes))
+        return report.out_of_memory("allocate", name, message, size, stream_id, cause or state)

@@ -1,0 +1,1 @@
+"""SOMAS: fixed offsets for tensors whose lifetimes are known before they run."""

@@ -1,0 +1,54 @@
+"""What the solver is given: sizes, and which tensors may share memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import numpy.typing as npt
+
+from explorer.errors import LimitError
+
+MAX_BUFFERS = 20_000
+FOREVER = 2**62
+
+Ints = npt.NDArray[np.int64]
+Flags = npt.NDArray[np.bool_]
+
+
+def check_count(buffers: int) -> None:
+    if buffers > MAX_BUFFERS:
+        raise LimitError(f"{buffers:,} buffers are above the limit of {MAX_BUFFERS:,} for a plan")
+
+
+@dataclass
+class Problem:
+    """Tensors by number. `last_use` and `after` have a row per stream and a column per tensor.
+
+    A tensor is over before another begins if, on every stream, its `last_use` is no later than
+    the point that the other is known to come `after`.
+    """
+
+    names: Sequence[str]
+    sizes: Ints
+    lower: Ints  # the half-open lifetime in execution order, for the bound
+    upper: Ints
+    last_use: Ints
+    after: Ints
+    outputs: frozenset[int] = frozenset()
+    lifelong: frozenset[int] = frozenset()
+    lists: Sequence[Sequence[int]] = field(default_factory=list)  # each lies back to back
+
+    def conflicts(self, tensor: int) -> Flags:
+        """Which tensors may not share memory with this one. It is among them itself."""
+        earlier = (self.last_use <= self.after[:, tensor, None]).all(axis=0)
+        later = (self.last_use[:, tensor, None] <= self.after).all(axis=0)
+        return np.asarray(~(earlier | later))
+
+    def peak(self) -> tuple[int, Flags]:
+        """The most bytes live at once, and the tensors that are live when that first happens."""
+        times, positions = np.unique(np.concatenate([self.lower, self.upper]), return_inverse=True)
+        changes = np.zeros(len(times), dtype=np.int64)
+        np.add.at(changes, positions, np.concatenate([self.sizes, -self.sizes]))
+        live = changes.cumsum()
+        time = times[live.argmax()]
+        return int(live.max()), (self.lower <= time) & (time < self.upper)
