@@ -54,8 +54,8 @@ class Scenario:
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> "Scenario":
         """Read a file or, if there is none of that name, a scenario of the gallery."""
-        path = Path(source)
-        origin, names = str(path), gallery_names()
+        origin, names = os.fspath(source), gallery_names()
+        path = Path(os.path.expanduser(origin))  # noqa: PTH111 (Path's raises on an unknown user)
         try:
             if not path.is_file() and normal(origin) in names:
                 path = _GALLERY_FOLDER / f"{normal(origin)}.yaml"

@@ -21,6 +21,7 @@ MAX_VALUES = 500_000  # with every alias written out
 _TEXT, _LIST, _MAPPING = (f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map"))
 _MERGE = "<<"
 _LINE_WIDTH = 100
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +62,7 @@ def parse(content: bytes | str, origin: str) -> Node:
 def from_python(value: object, origin: str, key: str = "", depth: int = 0) -> Node:
     """The tree of the same data written in a file."""
     if depth > MAX_DEPTH:
-        raise LimitError(f"{origin}: it is nested deeper than the limit of {MAX_DEPTH}")
+        raise LimitError(f"{origin}: {_TOO_DEEP}")
     if isinstance(value, Node):
         return value
     if isinstance(value, Mapping):
@@ -182,7 +183,7 @@ class _Composer:
         self._values += values
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise here.error(f"it is nested deeper than the limit of {MAX_DEPTH}", LimitError)
+            raise here.error(_TOO_DEEP, LimitError)
         if self._values > MAX_VALUES:
             problem = f"with aliases written out, it passes the limit of {MAX_VALUES:,} values"
             raise here.error(problem, LimitError)
@@ -198,6 +199,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, content: bytes | str, origin: str
     text = content if isinstance(content, str) else content.decode(errors="replace")
     written = "".join(text.splitlines()[line : line + 1])
     problem = f"this is not valid YAML: {error.problem}"
+    if "nesting depth" in problem:  # the parser looks ahead, and may meet its own limit first
+        return LimitError(f"{origin}: line {line + 1}: {_TOO_DEEP}")
     if written.lstrip(" -").startswith("\t"):
         problem = "it is indented with a tab; YAML takes only spaces"
     elif error.context and error.context_mark and error.context_mark.line != line:

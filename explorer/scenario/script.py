@@ -18,6 +18,7 @@ from explorer.scenario.templates import Template
 
 MAX_SCRIPT_STEPS = 10_000_000  # with every repeat written out, and every request of the traffic
 MAX_THREADS = 2_000
+MAX_NAMES = 2_000_000  # made or used, with every counter written out
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Reader = Callable[[Node, "Scope"], Any]  # returns a value, or a Late one
@@ -88,7 +89,7 @@ class Scope:
         self.repeats = 1  # how often the step being read will run
         self._steps = steps
         self._folder = folder
-        self._thread = self._bodies = self._threads = 0
+        self._thread = self._bodies = self._threads = self._names = 0
         self._made: list[_Mention] = []
         self._used: list[_Mention] = []
 
@@ -147,6 +148,10 @@ class Scope:
     def mention(self, kind: str, node: Node, *, makes: bool) -> Template:
         """Note that a step makes or uses a named object, for `check_names`."""
         name = self.template(node)
+        self._names += name.count
+        if self._names > MAX_NAMES:
+            problem = f"with counters written out, it passes the limit of {MAX_NAMES:,} names"
+            raise node.error(problem, LimitError)
         mention = _Mention(kind, name, node, self._thread, len(self._made) + len(self._used))
         (self._made if makes else self._used).append(mention)
         return name
@@ -168,7 +173,11 @@ class Scope:
                 if (name := next(unknown, "")) != "":
                     raise unknown_name(used.kind, name, [*defined, *list(known)[:1000]])
             first = None if used.name.varies else known.get(used.name.label)
-            if first and first.thread == used.thread and first.order > used.order:
+            too_early = first and first.thread == used.thread and first.order > used.order
+            # A name that had been defined by then would not be among the mentions.
+            if too_early or (
+                not used.thread and not used.name.varies and used.name.label in defined
+            ):
                 problem = (
                     f"the {used.kind} {used.name.label!r} is used before the step that makes it"
                 )

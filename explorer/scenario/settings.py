@@ -24,6 +24,7 @@ def _set(node: Node, key: str, parts: list[str], new: Node) -> Node:
     if isinstance(node.value, str) and key == "device":
         node = replace(node, value={"profile": node})
     is_entry = parts[0].isdecimal() or parts[0] == _EVERY or key == "models"
+    is_entry |= _find(parts, [_name(node)]) is not None
     if key in ("device", "models", "neighbours", "faults", "traffic") and is_entry:
         # These lists may be left out, or written as their only entry.
         if node.value is None:
@@ -40,7 +41,7 @@ def _set(node: Node, key: str, parts: list[str], new: Node) -> Node:
     # The models of traffic are a mapping, unlike the top-level list.
     below = "shares" if key == "traffic" else normal(written)
     pairs[written] = _set(pairs.get(written, Node(None, new.origin)), below, parts[length:], new)
-    if pairs[written].value is None and found >= 0:
+    if pairs[written].value is None:
         del pairs[written]
     return replace(node, value=pairs)
 

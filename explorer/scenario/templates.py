@@ -6,9 +6,7 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from explorer.errors import InputError, LimitError, unknown_name
-
-MAX_NAMES = 1_000_000
+from explorer.errors import InputError, unknown_name
 
 _MARK = re.compile(r"(\$\$|\$[A-Za-z]+|\$\([^)]*\)?)")
 _SUM = re.compile(r"\$\(?([a-z]+)([+-]\d{1,9})?(?:%([1-9]\d{0,8}))?\)?")
@@ -30,6 +28,7 @@ class Template:
             self._parts.append(part if is_text else "$" if part == "$$" else _use(part, counters))
         self._ranges = {x.counter: counters[x.counter] for x in self._parts if isinstance(x, _Use)}
         self.varies = bool(self._ranges)
+        self.count = prod(map(len, self._ranges.values()))
         # What all of its names share: "out" for `out$i`.
         self.label = "".join(part for part in self._parts if isinstance(part, str))
         if self.varies:
@@ -47,8 +46,6 @@ class Template:
 
     def every(self) -> Iterator[str]:
         """Each text that it will stand for."""
-        if prod(map(len, self._ranges.values())) > MAX_NAMES:
-            raise LimitError(f"it stands for more than the limit of {MAX_NAMES:,} names")
         for numbers in product(*self._ranges.values()):
             yield self.fill(dict(zip(self._ranges, numbers, strict=True)))
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from explorer.engine import HostThread
-from explorer.errors import InputError
 from explorer.ge import Request
 from explorer.scenario import keys, values
 from explorer.scenario.document import Node
@@ -87,9 +86,8 @@ area.sections["threads"] = read_threads
 
 @area.step("join", thread=keys.list_of(keys.named("thread")))
 def join(run: Run, thread: list[HostThread]) -> None:
-    if not thread:
-        raise InputError("name the thread to wait for")
-    run.sim.wait(*thread)
+    for each in thread:
+        run.sim.wait(each)
 
 
 @area.step("set_device", device=keys.device)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from explorer.acl import Event, Stream, events, stream_core
-from explorer.errors import InputError
 from explorer.scenario import keys, values
 from explorer.scenario.document import Node
 from explorer.scenario.runner import Action, Run
@@ -15,15 +14,11 @@ area = Area()
 
 
 def _timeout(unit: int, unit_name: str) -> Reader:
-    def whole_units(value: object) -> int:
-        if (nanoseconds := parse_duration(value)) % unit or not nanoseconds:
-            raise InputError(f"the runtime takes this timeout in whole {unit_name}, from 1 up")
-        return nanoseconds // unit
-
     def read(node: Node, scope: Scope) -> int:
-        text = values.text(node)
-        with node.blamed():
-            return whole_units(text)
+        units, rest = divmod(values.read(node, parse_duration), unit)
+        if rest or not 0 < units < 2**31:
+            raise node.error(f"the runtime takes this timeout in whole {unit_name}, from 1 to 2^31")
+        return units
 
     return read
 

@@ -119,9 +119,11 @@ def _pattern(node: Node, given: dict[str, Node], scope: Scope) -> Pattern:
         burst = values.count(given["burst"], 100_000)
         if not burst:
             raise given["burst"].error("a burst has at least 1 request")
+        if burst > 1 and kind == "poisson":
+            raise given["burst"].error("poisson arrivals come one at a time; choose bursty")
     return Pattern(
         mean_gap=_mean_gap(given["rate"]),
-        burst=1 if kind == "poisson" else burst,
+        burst=burst,
         regular=kind == "regular",
         shares=_shares(given.get("models"), node, scope),
         requests=values.count(given["requests"], MAX_SCRIPT_STEPS) if "requests" in given else None,

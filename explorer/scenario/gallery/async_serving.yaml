@@ -3,7 +3,7 @@ title: Asynchronous serving, with reloads
 description: >-
   Requests arrive at random for three models, of which any two fit. Each time the mix changes, a
   request waits for a reload and others queue behind it: look for that on the timeline. At the end
-  chat is evicted with two requests still in its queue, and they are dropped without a callback.
+  chat is evicted with a request still in its queue, which is dropped without a callback.
 seed: 1
 device: 910B4
 # Weights are public parameter counts at 2 bytes each (FP16). Other figures are illustrative.

@@ -3,7 +3,7 @@ title: A million steps of serving
 description: >-
   Half an hour of traffic for three small models, with a visit from two large ones every minute.
   It makes over a million log rows, to try the tools at the size of a real trace. Zoom in on one of
-  the spikes in memory to find a single eviction.
+  the dips in memory to find a single eviction.
 slow: true
 seed: 1
 device: 910B4

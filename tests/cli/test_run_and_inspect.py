@@ -1,0 +1,106 @@
+import json
+import signal
+import subprocess
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+
+from explorer.cli import terminal
+from explorer.readers import open_trace
+
+CONTRACT = {
+    *("steps", "allocations", "evictions", "failures", "findings", "models"),
+    *(f"peak_{kind}_bytes" for kind in ("allocated", "reserved", "requested")),
+}
+
+
+def test_run_prints_one_json_object_and_an_export_gives_the_same(command):
+    ran = command("run", "three_models", "--json", "--out", "trace")
+    summary = json.loads(ran.out)
+    assert ran.status == 0 and summary.keys() >= CONTRACT
+    assert [(x["model"], x["reason"]) for x in summary["evictions"]] == [
+        ("chat", "memory"),
+        ("vision", "memory"),
+    ]
+    assert json.loads(command("inspect", "trace", "--json").out) == summary
+
+
+def test_a_simulated_failure_is_a_result_and_repeats_are_counted(command):
+    status, out, err = command("run", "too_many_streams")
+    assert (status, err) == (0, "")
+    assert "Failures (697)" in out and out.count("create_stream failed with 207005") == 1
+
+
+def test_settings_apply_in_order_and_may_be_lists(command):
+    settings = ["device.memory=1GiB", "device=[310P3, 910B4]", "device.memory = 64 gib", "seed=~"]
+    result = command("run", "three_models", "--json", *(f"--set={x}" for x in settings))
+    summary = json.loads(result.out)
+    assert [x["total_bytes"] for x in summary["devices"]] == [64 * 2**30] * 2
+    assert summary["evictions"] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "typo.yaml"], "typo.yaml: line 2: unknown key 'modles'; did you mean 'models'?"),
+        (["run", "cut.yaml"], "cut.yaml: line 1: om: "),
+        (["run", "nothing.yaml"], "nothing.yaml: cannot read the scenario"),
+        (["run", "leak", "--set", "seed"], "--set seed: write KEY=VALUE"),
+        (["run", "leak", "--set", "device.memory=lots"], "setting device.memory: 'lots' is not"),
+        (["run", "leak", "--device", "3"], "--device: there is no device 3"),
+        (["run", "leak", "--out", "cut.om"], "cut.om: cannot write the export"),
+        (["inspect", "cut.om"], "cut.om"),
+        (["inspect", "nothing"], "nothing"),
+        (["inspect", "typo.yaml"], "typo.yaml: this is a scenario; simulate it with: npu-explorer"),
+        (["inspect", "leak"], "leak: this is a scenario"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(command, arguments, message):
+    Path("typo.yaml").write_text("device: 910B4\nmodles: []")
+    Path("cut.yaml").write_text("models: [{name: m, om: cut.om}]")
+    Path("cut.om").write_bytes(b"IMOD\0\1")
+    status, out, err = command(*arguments)
+    assert (status, out) == (2, "")
+    assert err.startswith(f"error: {message}") and err.count("\n") == 1
+
+
+def test_users_text_cannot_act_on_the_terminal(command):
+    Path("s.yaml").write_text(
+        'title: "[bold]\\e[2J\\nx"\nmodels: [{name: "模型\\x9b\\u202e", weights: 1}]', "utf-8"
+    )
+    out = command("run", "s.yaml").out
+    assert out.startswith("[bold]\\x1b[2J\\nx\n") and "模型\\x9b\\u202e" in out
+    Path("s.yaml").write_text('"\\e[2Jseed": 1\n"\\e[2Jseed": 2')
+    assert "\x1b" not in command("run", "s.yaml").err
+
+
+def test_wide_letters_keep_a_table_aligned():
+    assert terminal.table([["模型", "1"], ["abc", "22"]]) == ["模型   1", "abc   22"]
+
+
+def test_an_interrupted_run_still_writes_its_trace(command, monkeypatch):
+    def interrupt(done, total):
+        if done == 3:  # the model, its load and the first leak
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr("explorer.cli.run.progress_bar", lambda label: nullcontext(interrupt))
+    status, out, _ = command("run", "leak", "--out", "trace")
+    assert status == 130 and "Interrupted" in out
+    assert (open_trace("trace").allocations.owner == "server").sum() == 1
+
+
+def test_inspect_reads_a_real_om_model(command, samples):
+    path = samples / "om" / "hh_om.om"
+    [model] = json.loads(command("inspect", path, "--json").out)["models"]
+    keys = ("memory_size", "weight_size", "stream_num", "event_num")
+    assert [model[key] for key in keys] == [6_014_464, 386_560, 2, 1]
+    assert "377.5 KiB" in command("inspect", path).out
+
+
+def test_the_module_is_the_command_and_help_loads_no_charts():
+    arguments = [sys.executable, "-X", "importtime", "-m", "explorer", "--help"]
+    result = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    assert "Usage: npu-explorer" in result.stdout
+    assert not any(name in result.stderr for name in ("plotly", "ipywidgets", "jupyter", "tqdm"))
