@@ -4,7 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from explorer.analysis.usage import busiest_device, innermost_blocks, peak, reserved_blocks
+from explorer.analysis.budget import device_budget
+from explorer.analysis.counters import pools_peak, process_peak, samples
+from explorer.analysis.usage import busiest_device, innermost_blocks, live_at, peak, reserved_blocks
 from explorer.trace import Trace
 
 
@@ -18,6 +20,13 @@ def summarize(trace: Trace, device: int | None = None) -> dict[str, Any]:
         known = simulated or (len(blocks) and blocks[amount].notna().all())
         return peak(blocks, trace.steps, amount) if known else None
 
+    allocated, taken = peak_of(innermost, "size_bytes"), peak_of(reserved, "size_bytes")
+    pool_reserved, budget = pools_peak(trace, device, "reserved"), device_budget(trace, device)
+    if (counted := pools_peak(trace, device, "allocated")) is not None:
+        allocated = max(counted, int(live_at(innermost, -1)["size_bytes"].sum()))
+    # A plog's driver totals are a single late sample, which says nothing of the peak.
+    if taken is None and trace.source != "plog":
+        taken = process_peak(trace, device)
     return {
         "source": trace.source,
         "title": trace.title,
@@ -25,9 +34,12 @@ def summarize(trace: Trace, device: int | None = None) -> dict[str, Any]:
         "steps": trace.steps,
         "duration_ns": _duration(trace),
         "allocations": int(innermost_blocks(trace)["first_step"].count()),
-        "peak_allocated_bytes": peak_of(innermost, "size_bytes"),
-        "peak_reserved_bytes": peak_of(reserved, "size_bytes"),
+        "peak_allocated_bytes": allocated,
+        "peak_reserved_bytes": taken,
         "peak_requested_bytes": peak_of(innermost, "requested_bytes"),
+        "peak_pool_reserved_bytes": pool_reserved,
+        "components": _components(trace, device),
+        "budget": budget.to_dict() if budget else None,
         "devices": records(trace.devices.drop(columns="assumed")),
         "evictions": records(evictions(trace)),
         "failures": records(failures(trace)),
@@ -55,6 +67,19 @@ def failures(trace: Trace) -> pd.DataFrame:
 def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
     """A frame's rows as JSON data, with None for what is unknown."""
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def _components(trace: Trace, device: int) -> list[dict[str, Any]]:
+    """The peaks of each pool, and of the whole process (APP), as a recording counted them."""
+    measures = {x: samples(trace, device, x) for x in ("allocated", "reserved")}
+    return [
+        {"name": name}
+        | {
+            f"peak_{measure}_bytes": int(found[name].sizes.max()) if name in found else None
+            for measure, found in measures.items()
+        }
+        for name in sorted(set().union(*measures.values()))
+    ]
 
 
 def _definitions(trace: Trace) -> pd.DataFrame:

@@ -69,4 +69,10 @@ def busiest_device(trace: Trace) -> int:
     ids = trace.devices["id"].tolist()
     if len(ids) < 2:
         return int(ids[0]) if ids else 0
-    return int(max(ids, key=lambda id: peak(reserved_blocks(trace, id), trace.steps)))
+    sampled = trace.counters.groupby("device")["size_bytes"].max()
+
+    def highest(device: int) -> int:
+        layers = reserved_blocks(trace, device), innermost_blocks(trace, device)
+        return max(int(sampled.get(device, 0)), *(peak(rows, trace.steps) for rows in layers))
+
+    return int(max(ids, key=highest))

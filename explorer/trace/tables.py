@@ -3,12 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources.abc import Traversable
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -50,6 +50,10 @@ class TextTable:
     def text(self, column: str) -> Texts:
         return self._columns[column]
 
+    def select(self, rows: npt.NDArray[np.bool_]) -> "TextTable":
+        columns = {name: cells[rows] for name, cells in self._columns.items()}
+        return TextTable(self.name, columns, self.lines[rows])
+
     def integers(self, column: str, missing: Sequence[str] = ()) -> pd.arrays.IntegerArray:
         """Whole numbers, exactly. Cells that equal one of `missing` become `<NA>`."""
         cells = self.text(column)
@@ -84,9 +88,15 @@ def header_keys(source: Traversable) -> set[str]:
 
 
 def read_table(
-    source: Traversable, required: Sequence[str], optional: Iterable[str] = ()
+    source: Traversable,
+    required: Sequence[str],
+    optional: Iterable[str] = (),
+    advance: Callable[[int], None] | None = None,
 ) -> TextTable:
-    """Read the named columns of a UTF-8 file, matching names by `column_key`."""
+    """Read the named columns of a UTF-8 file, matching names by `column_key`.
+
+    `advance` is told now and then how many more bytes have been read.
+    """
     with _open(source) as file:
         top = list(islice(file, _HEADER_WITHIN))
         line, delimiter, header = _find_header(source.name, top, required)
@@ -99,13 +109,16 @@ def read_table(
                 raise InputError(f"{source.name}, line {line}: two columns are named {name!r}")
         rows = _rows(source.name, chain(top[line:], file), delimiter, line, header)
         pieces: dict[str, list[Texts]] = {name: [np.array([], _TEXT)] for name in wanted}
-        lines = [np.array([], np.int64)]
+        lines, position = [np.array([], np.int64)], 0
         while chunk := list(islice(rows, _CHUNK_ROWS)):
             if len(lines) * _CHUNK_ROWS > MAX_ROWS:
                 raise LimitError(f"{source.name}: more than the limit of {MAX_ROWS:,} rows")
             lines.append(np.array([number for number, _ in chunk], np.int64))
             for name, index in wanted.items():
                 pieces[name].append(np.array([row[index].strip() for _, row in chunk], _TEXT))
+            if advance:
+                before, position = position, cast(IO[bytes], file.buffer).tell()
+                advance(position - before)
     columns = {name: np.concatenate(pieces.pop(name)) for name in wanted}
     return TextTable(source.name, columns, np.concatenate(lines))
 

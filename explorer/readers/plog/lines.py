@@ -1,0 +1,144 @@
+"""Splits plog files into messages, and accounts for every line."""
+
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache
+from importlib.resources.abc import Traversable
+
+from explorer.errors import LimitError
+from explorer.units import MICROSECOND, MILLISECOND, SECOND
+
+MAX_LINES = 50_000_000
+MAX_MESSAGE = 4_000  # characters; the rest of a longer message is dropped
+_MAX_LINE = 1_000_000  # characters; a longer line is read in pieces
+_COPY_WITHIN = 50 * MILLISECOND
+EPOCH = datetime(1970, 1, 1)
+
+_PREFIX = re.compile(
+    r"\[(?P<level>[A-Z]{3,9})\] *(?P<module>\w{1,30}) *\( *(?P<pid>\d{1,10}),[^)]{0,80}\) *: *"
+    r"(?P<second>\d{4}-\d\d-\d\d-\d\d:\d\d:\d\d)\.(?P<milli>\d{3})\.(?P<micro>\d{3})"
+    r"(?: *\[[^\]]{0,300}\]){0,9} *(?:(?P<tid>\d{1,10}) )?",
+    re.ASCII,
+)
+_DAMAGED_PREFIX = re.compile(r"\s*\[(?:DEBUG|INFO|WARNING|ERROR|EVENT|TRACE)\]")
+
+
+@dataclass(slots=True)
+class Message:
+    time: int  # nanoseconds from 1970 on the writer's own clock: a plog names no time zone
+    pid: int
+    tid: int
+    module: str
+    is_error: bool
+    text: str  # from the function's name on
+
+
+@dataclass
+class LineCounts:
+    """What became of each line."""
+
+    used: int = 0
+    unrelated: int = 0  # well formed, but not about memory, streams, models or errors
+    continuation: int = 0
+    duplicate: int = 0
+    unreadable: int = 0
+
+
+def is_plog(start: bytes) -> bool:
+    """Whether these first bytes of a file hold a line in CANN's log format."""
+    return _PREFIX.search(start.decode(errors="replace")) is not None
+
+
+def read_messages(
+    files: Sequence[Traversable],
+    wanted: re.Pattern[str],
+    counts: LineCounts,
+    advance: Callable[[int], None],
+) -> tuple[list[Message], list[int]]:
+    """The errors and the `wanted` messages, in order of time and each once; and all pids."""
+    pids: set[str] = set()
+    messages = [x for file in files for x in _read_file(file, wanted, counts, pids, advance)]
+    messages.sort(key=lambda message: message.time)
+    kept = list(_without_copies(messages))
+    counts.duplicate = len(messages) - len(kept)
+    return kept, sorted(map(int, pids))
+
+
+def _read_file(
+    source: Traversable,
+    wanted: re.Pattern[str],
+    counts: LineCounts,
+    pids: set[str],
+    advance: Callable[[int], None],
+) -> Iterator[Message]:
+    latest: Message | None = None
+    within_message = False
+    with io.TextIOWrapper(source.open("rb"), encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(_lines(file, advance)):
+            if number >= MAX_LINES:
+                raise LimitError(f"{source.name}: more than the limit of {MAX_LINES:,} lines")
+            prefix = _PREFIX.search(line, 0, 1000)
+            if prefix and (second := _second(prefix["second"])) is not None:
+                latest, within_message = None, True
+                pids.add(prefix["pid"])
+                text = line[prefix.end() : prefix.end() + MAX_MESSAGE].strip()
+                is_error = prefix["level"] == "ERROR"
+                if not (is_error or wanted.search(text)):
+                    counts.unrelated += 1
+                    continue
+                time = second + int(prefix["milli"] + prefix["micro"]) * MICROSECOND
+                pid = int(prefix["pid"])
+                tid = int(prefix["tid"] or pid)
+                latest = Message(time, pid, tid, prefix["module"], is_error, text)
+                yield latest
+            elif within_message and not prefix and not _DAMAGED_PREFIX.match(line):
+                counts.continuation += 1
+                if latest and len(latest.text) < MAX_MESSAGE:
+                    latest.text = f"{latest.text} {line.strip()}"[:MAX_MESSAGE]
+            elif not line.isspace():
+                latest, within_message = None, False
+                counts.unreadable += 1
+
+
+def _lines(file: io.TextIOWrapper, advance: Callable[[int], None]) -> Iterator[str]:
+    unreported = 0
+    while line := file.readline(_MAX_LINE):
+        yield line
+        unreported += len(line)
+        if unreported > _MAX_LINE:
+            advance(unreported)
+            unreported = 0
+    advance(unreported)
+
+
+@lru_cache(maxsize=64)
+def _second(stamp: str) -> int | None:
+    try:
+        moment = datetime.fromisoformat(stamp)
+    except ValueError:
+        return None
+    return (moment - EPOCH) // timedelta(seconds=1) * SECOND if 1970 <= moment.year < 2200 else None
+
+
+def _without_copies(messages: list[Message]) -> Iterator[Message]:
+    """Events and errors go to both the run log and the debug log. GE stamps each copy anew."""
+    now, seen_now = -1, set[tuple[int, int, str]]()
+    previous: dict[tuple[int, int], Message] = {}
+    for message in messages:
+        if message.time != now:
+            now, seen_now = message.time, set()
+        thread = message.pid, message.tid
+        before = previous.get(thread)
+        if (*thread, message.text) in seen_now or (
+            message.module == "GE"
+            and before is not None
+            and before.text == message.text
+            and message.time - before.time < _COPY_WITHIN
+        ):
+            continue
+        seen_now.add((*thread, message.text))
+        previous[thread] = message
+        yield message

@@ -1,0 +1,189 @@
+"""Hands each plog message to the part that understands it, and assembles the trace."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from datetime import timedelta
+from importlib.resources.abc import Traversable
+
+from explorer.errors import InputError
+from explorer.readers.plog.checks import Checks
+from explorer.readers.plog.failures import Failures
+from explorer.readers.plog.journal import Figures, Journal, Unreadable
+from explorer.readers.plog.lines import EPOCH, LineCounts, Message, read_messages
+from explorer.readers.plog.loads import Loads
+from explorer.readers.plog.resources import MAX_DEVICE, Memory, Statistics, Streams
+from explorer.readers.sources import Meter, Progress
+from explorer.trace import Trace
+from explorer.units import MICROSECOND, format_count
+
+# Wording changes between releases, so these are function names and the steadiest phrases.
+_TOPICS = {
+    "malloc": r"^DevMalloc\w*:",
+    "free": r"^DevFree:",
+    "create_stream": r"^StreamCreate(?:With\w+)?:",
+    "destroy_stream": r"^StreamDestroy(?:Force)?:",
+    "set_device": r"^SetDevice:.*\bdevice_id ?=",
+    "chip": r"soc version is Ascend",
+    "capacity": r"Total memory size is \d",
+    "statistics": r"em stats ?\(Bytes",
+    "metrics": r"model_metrics:",
+    "purpose": r"MallocMemory, func=",
+    "block": r"MallocMemory type\[",
+    "parameters": r"InitRuntimeParams.*stream_num",
+    "ids": r"Set graph id to model map",
+    "loaded": r"Load model online success|Parse model \d+ success",
+    "load_timed": r"GraphLoader::LoadModelOnline is",
+    "unloaded": r"UnLoad model success",
+    "supply": r"GetMemoryInfo free\[.*limited_max_size",
+    "need": r"need memory_size\[|non_zero_copy_mem_size\[",
+    "verdict": r"need to unload other models",
+    "spared": r"Cannot unload graph\[",
+    "evict": r"try to UnloadGraph\[",
+    "evicted": r"Unload(?:G| g)raph\[\d+\], model\[\d+\] (?:success|finished)",
+}
+_WANTED = re.compile("|".join(_TOPICS.values()))
+_TOPIC = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _TOPICS.items()))
+_DEVICE = re.compile(r"(?:^SetDevice:.*?\bdevice_id ?= ?|Device\[|\bdevice_id[=:])(\d{1,3})\b")
+
+
+def read_plog(files: Sequence[Traversable], title: str, progress: Progress | None = None) -> Trace:
+    """One trace of all `files`, whichever processes wrote them."""
+    meter, counts = Meter(files, progress), LineCounts()
+    messages, pids = read_messages(files, _WANTED, counts, lambda size: meter.advance(size / 2))
+    if not pids:
+        raise InputError("no line has the form of a CANN log line")
+    reader = _Reader(messages)
+    for index, message in enumerate(messages, start=1):
+        try:
+            if reader.read(message):
+                counts.used += 1
+            else:
+                counts.unrelated += 1
+        except Unreadable:
+            counts.unreadable += 1
+        if index % 20_000 == 0:
+            meter.advance(meter.total / 2 * 20_000 / len(messages))
+    journal = reader.close()
+    origin = journal.origin
+    start = None if origin is None else EPOCH + timedelta(microseconds=origin // MICROSECOND)
+    trace = journal.recorder.snapshot(
+        source="plog",
+        title=title,
+        notes=_notes(journal, counts, pids),
+        settings={
+            "lines": asdict(counts),
+            "processes": pids,
+            "start_time": start.isoformat() if start else None,
+        },
+    )
+    meter.finish()
+    return trace
+
+
+class _Reader:
+    def __init__(self, messages: list[Message]) -> None:
+        first_devices: dict[int, int] = {}
+        itemised, numbered, loading = set(), set(), set()
+        for message in messages:
+            pid, text = message.pid, message.text
+            if pid not in first_devices and (device := _DEVICE.search(text)):
+                first_devices[pid] = int(device[1])
+            if message.is_error:
+                continue
+            if text.startswith("DevMalloc"):
+                itemised.add(pid)
+            elif text.startswith("StreamCreate") and "stream_id" in text:
+                numbered.add(pid)
+            elif message.module == "GE":
+                loading.add(pid)
+        journal = self._journal = Journal(first_devices)
+        memory, streams = Memory(journal, itemised), Streams(journal, numbered)
+        loads = self._loads = Loads(journal, memory, several_processes=len(loading) > 1)
+        checks, statistics = Checks(journal, loads, memory), Statistics(journal)
+        self._failures = Failures(journal)
+        # Each returns whether it had a use for the message.
+        self._handlers: dict[str | None, Callable[[str], bool]] = {
+            "malloc": memory.malloc,
+            "free": memory.free,
+            "purpose": memory.name_purpose,
+            "create_stream": streams.create,
+            "destroy_stream": streams.destroy,
+            "set_device": self._set_device,
+            "chip": self._name_chip,
+            "capacity": self._read_capacity,
+            "statistics": statistics.read_driver,
+            "metrics": statistics.read_model,
+            "block": loads.read_block,
+            "parameters": loads.read_parameters,
+            "ids": loads.map_ids,
+            "loaded": loads.succeed,
+            "load_timed": loads.finish,
+            "unloaded": loads.unload,
+            "supply": checks.read_supply,
+            "need": checks.read_need,
+            "verdict": checks.read_verdict,
+            "spared": checks.spare,
+            "evict": checks.begin_eviction,
+            "evicted": checks.end_eviction,
+        }
+
+    def read(self, message: Message) -> bool:
+        self._journal.turn_to(message)
+        topic = _TOPIC.search(message.text)
+        name = topic.lastgroup if topic else None
+        # When memory runs out, the driver prints its statistics among the errors.
+        if name is None or (message.is_error and name != "statistics"):
+            step = self._failures.read(message)
+            if load := self._loads.current:
+                load.error_step = step
+            return True
+        if name != "statistics":
+            self._failures.end_burst()
+        return self._handlers[name](message.text)
+
+    def close(self) -> Journal:
+        self._failures.close()
+        self._loads.close()
+        for device, facts in sorted(self._journal.devices.items()):
+            self._journal.recorder["devices"].add(id=device, **facts)
+        return self._journal
+
+    def _set_device(self, text: str) -> bool:
+        context = self._journal.context
+        context.device = Figures(text).get("device_id", context.device, MAX_DEVICE)
+        return True
+
+    def _name_chip(self, text: str) -> bool:
+        if chip := re.search(r"soc version is Ascend([\w-]{1,30})", text):
+            self._journal.describe_device(self._journal.context.device, profile=chip[1])
+        return chip is not None
+
+    def _read_capacity(self, text: str) -> bool:
+        total = Figures(text.replace("Total memory size is ", " total="))["total"]
+        self._journal.describe_device(self._journal.context.device, total_bytes=total)
+        return True
+
+
+def _notes(journal: Journal, counts: LineCounts, pids: list[int]) -> list[str]:
+    total = sum(asdict(counts).values())
+    skipped = counts.unrelated + counts.duplicate + counts.unreadable
+    notes = [
+        f"Of {format_count(total, 'line')}, {counts.used:,} were used and {counts.continuation:,} "
+        f"continue a message. {skipped:,} were skipped: {counts.unrelated:,} on other subjects, "
+        f"{counts.duplicate:,} duplicates and {counts.unreadable:,} unreadable.",
+        "A plog has no tasks or waits, and nothing of the blocks inside a framework's pool.",
+    ]
+    if journal.recorder["allocations"].rows:
+        notes.append(
+            "Sizes are those requested; the driver's rounding and its own memory are not logged. "
+            "Blocks still live at the end are not known to be leaks."
+        )
+    else:
+        notes.append("No allocation is logged. That takes ASCEND_GLOBAL_LOG_LEVEL=1 (INFO).")
+    if len(pids) > 1:
+        notes.append(
+            f"{len(pids)} processes wrote this log. Those on one device are added up, since a log "
+            "does not show a process exit. If they are separate runs, open one's files alone."
+        )
+    return notes + [f"{what}: {count:,}." for what, count in journal.oddities.items()]

@@ -1,0 +1,77 @@
+"""memory_record.csv and npu_module_mem.csv: sampled totals."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from explorer.readers.profiler import cells
+from explorer.readers.profiler.capture import Capture
+from explorer.readers.profiler.cells import Integers
+from explorer.trace import NULL
+from explorer.trace.tables import TextTable
+from explorer.units import MiB
+
+MINDSPORE_MB = 1_024_000
+MEASURES = {"allocated": "Allocated", "reserved": "Reserved", "active": "Active"}
+
+# A sample gives the totals after whatever else happened at its time.
+_LAST = 2**62
+_NAMES = {name.casefold(): name for name in ("MindSpore", "MindSpore+GE")}
+
+
+def read_records(capture: Capture, table: TextTable, devices: Integers) -> None:
+    components, times = _components_and_times(capture, table)
+    mindspore = components.where(lambda name: name.startswith("MindSpore"))
+    if mindspore.any() or "PTA" in components.names:
+        capture.framework = "MindSpore" if mindspore.any() else "PTA"
+    unit, names = np.where(mindspore, MINDSPORE_MB, MiB), components.texts()
+    totals = {
+        measure: cells.sizes(table, f"Total {word}(MB)", unit) for measure, word in MEASURES.items()
+    }
+    shown = np.where(totals["allocated"] == NULL, totals["reserved"], totals["allocated"])
+    steps = capture.log("sample", times, _LAST, device=devices, subject=names, size_bytes=shown)
+    for measure, sizes in totals.items():
+        add_counters(capture, steps, devices, names, measure, sizes)
+
+
+def read_modules(capture: Capture, table: TextTable, devices: Integers) -> None:
+    components, times = _components_and_times(capture, table)
+    sizes = cells.sizes(table, "Total Reserved(MB)", MiB)
+    # All modules are sampled at once: one step. Rounded times repeat, hence the count of repeats.
+    keys = pd.DataFrame({"time": times, "device": devices, "component": components.codes})
+    keys["repeat"] = keys.groupby(["time", "device", "component"]).cumcount()
+    moments = keys.groupby(["time", "device", "repeat"]).ngroup().to_numpy()
+    first = np.unique(moments, return_index=True)[1]
+    steps = capture.log("sample", times[first], _LAST, device=devices[first], subject="modules")
+    add_counters(capture, steps[moments], devices, components.texts(), "module_reserved", sizes)
+
+
+def add_counters(
+    capture: Capture,
+    steps: Integers,
+    devices: Integers | int,
+    components: Any,
+    measure: str,
+    sizes: Integers,
+) -> None:
+    known = sizes != NULL
+    capture.add(
+        "counters",
+        int(known.sum()),
+        step=steps[known],
+        device=np.broadcast_to(devices, len(known))[known],
+        component=np.broadcast_to(np.asarray(components, object), len(known))[known],
+        measure=measure,
+        size_bytes=sizes[known],
+    )
+
+
+def _components_and_times(capture: Capture, table: TextTable) -> tuple[cells.Labels, Integers]:
+    found, times = cells.labels(table, "Component"), cells.times(table, "Timestamp(us)")
+    cells.refuse(table, "Timestamp(us)", times.nanoseconds == NULL, "is not a time")
+    cells.refuse(table, "Component", found.where(lambda name: not name), "is not a component")
+    capture.check_times(table.name, times)
+    spelled = [_NAMES.get(name.casefold(), name.upper()) for name in found.names]
+    codes, names = pd.factorize(np.array(spelled, object))
+    return cells.Labels(codes[found.codes], list(names)), times.nanoseconds

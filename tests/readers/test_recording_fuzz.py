@@ -1,0 +1,73 @@
+import json
+import os
+import random
+import re
+import shutil
+
+import pytest
+
+from explorer.analysis.summary import summarize
+from explorer.errors import InputError
+from explorer.readers import open_trace
+from tests.readers.recordings import EVICTION, PROFILE, STATIC, write
+
+ROUNDS = int(os.environ.get("EXPLORER_FUZZ_ROUNDS", 25))
+TEXTS = PROFILE | {"static_op_mem.csv": STATIC, "plog.log": EVICTION}
+JUNK = ["", "0", "-1", "1e400", "1.7E+15", "9" * 19, "9" * 5000, "N/A", "٣", "²", '"', "\0", "CPU"]
+
+
+def damage(text, rng):
+    for _ in range(rng.randint(1, 3)):
+        lines = text.splitlines(True)
+        if rng.random() < 0.3 and lines:
+            moved = lines.pop(rng.randrange(len(lines)))
+            lines.insert(rng.randint(0, len(lines)), moved * rng.randrange(3))
+            text = "".join(lines)
+        elif words := list(re.finditer(r"[\w.]+", text)):
+            word = rng.choice(words)
+            text = text[: word.start()] + rng.choice(JUNK) + text[word.end() :]
+    return text
+
+
+def opens_or_is_refused(path):
+    try:
+        trace = open_trace(path)
+    except InputError as error:
+        return str(error).startswith(str(path.parent))
+    lives = trace.allocations.dropna(subset=["first_step", "last_step"])
+    assert (lives["first_step"] < lives["last_step"]).all()
+    return json.loads(json.dumps(summarize(trace)))["steps"] == trace.steps
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_a_damaged_file_opens_or_is_refused_by_name(tmp_path, name):
+    rng = random.Random(name)
+    for _ in range(ROUNDS):
+        text = damage(TEXTS[name], rng)
+        assert opens_or_is_refused(write(tmp_path, {name: text}) / name), text
+
+
+def test_a_damaged_archive_opens_or_is_refused_by_name(tmp_path):
+    shutil.make_archive(tmp_path / "upload", "zip", write(tmp_path / "profile", PROFILE))
+    path, rng = tmp_path / "upload.zip", random.Random(1)
+    whole = path.read_bytes()
+    for _ in range(ROUNDS):
+        data = bytearray(whole)
+        data[rng.randrange(len(data))] = rng.randrange(256)
+        path.write_bytes(data)
+        assert opens_or_is_refused(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (b"a,b\n1,2\n", "not a memory snapshot"),
+        (EVICTION.encode("utf-16"), "UTF-8"),
+        (b"PK\x03\x04broken", "damaged"),
+    ],
+)
+def test_an_unknown_file_is_refused_with_the_cause(tmp_path, content, message):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        open_trace(tmp_path / "file")
