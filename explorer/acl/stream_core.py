@@ -108,18 +108,14 @@ class StreamCore:
 
     def begin_submission(self, operation: str, cost: int) -> None:
         """Pay for the call, wait for room in the queue, and check that the stream takes work."""
-        self._begin(operation, cost)
-        tasks, depth = self.queue.tasks, self.device.profile.queue_depth
-        while len(tasks) >= depth:  # another thread may take the slot first
-            self.engine.wait_until(
-                lambda: len(tasks) < depth,
-                self.queue.slot_freed,
-                "stream_space",
-                f"room on {self.name}",
-                device=self.device.id,
-                ref=self.id,
-            )
-            self._begin(operation, 0)
+        engine, device = self.engine, self.device
+        engine.spend(cost)
+        thread = engine.current
+        if thread.in_callback or not self.live or thread.device != device.id:
+            self._check_usable(operation)
+        if len(self.queue.tasks) >= device.profile.queue_depth:
+            self._await_room()
+            self._check_usable(operation)
         if failed := self._context.stopped_by:
             raise self._task_failure(operation, failed)
 
@@ -156,9 +152,11 @@ class StreamCore:
         )
 
     def _begin(self, operation: str, cost: int) -> None:
-        engine = self.engine
-        engine.spend(cost)
-        thread = engine.current
+        self.engine.spend(cost)
+        self._check_usable(operation)
+
+    def _check_usable(self, operation: str) -> None:
+        engine, thread = self.engine, self.engine.current
         if thread.in_callback and operation != "query_stream":
             checks.not_in_callback(engine, operation)
         if not self.live:
@@ -185,6 +183,16 @@ class StreamCore:
         if self._stored >= self.device.profile.queue_depth:
             raise self.refuse(AclStatus.STREAM_TASK_FULL, "launch", "holds all the tasks it can")
         self._stored += 1
+
+    def _await_room(self) -> None:
+        self.engine.wait_until(
+            lambda: len(self.queue.tasks) < self.device.profile.queue_depth,
+            self.queue.slot_freed,
+            "stream_space",
+            f"room on {self.name}",
+            device=self.device.id,
+            ref=self.id,
+        )
 
     def _await(self, task: Task, timeout: int | None) -> bool:
         finished = self.engine.wait_until(

@@ -22,7 +22,6 @@ _NOT_RUN_BY_HOST = frozenset({"persistent", "cpu_schedule", "device_use_only"})
 class Stream(StreamCore):
     """Made by `sim.acl.create_stream`. Its tasks run in order, alongside other streams'."""
 
-    @whole_call
     def launch(
         self,
         name: str,
@@ -34,6 +33,9 @@ class Stream(StreamCore):
         owner: str | None = None,
     ) -> Task:
         """Queue a kernel that uses the given blocks. With `cores`, it waits until they are free."""
+        if not self.engine.deferring:  # `whole_call`, spelled out on the three hottest calls
+            options = {"reads": reads, "writes": writes, "cores": cores, "owner": owner}
+            return self.engine.call_deferring(self.launch, name, duration, **options)
         if type(name) is not str or owner is not None:
             checks.texts(name=name, owner=owner or "")
         if reads or writes:
@@ -75,10 +77,11 @@ class Stream(StreamCore):
         duration = transfer_time(size, device.profile.memory_bandwidth)
         return self.submit(Task("memset", "fill", duration), (), (block,))
 
-    @whole_call
     def record(self, event: Event) -> None:
         """Queue a mark that completes `event` once everything before it has run."""
         device, engine = self.device, self.engine
+        if not engine.deferring:
+            return engine.call_deferring(self.record, event)
         self._begin_event_call("record_event", device.costs.record_event, event)
         if event.device is not device:
             raise event.refuse(AclStatus.STREAM_CONTEXT, "record_event", "is on another device")
@@ -95,9 +98,10 @@ class Stream(StreamCore):
             event.latch = Latch(event, engine.steps, event.takes_id)
         event.last_record = self._submit_event_task("record", event) or event.last_record
 
-    @whole_call
     def wait(self, event: Event, timeout_s: int = 0) -> None:
         """Hold up this stream, not the thread, until `event` is recorded. 0 waits for ever."""
+        if not self.engine.deferring:
+            return self.engine.call_deferring(self.wait, event, timeout_s)
         operation = "wait_event"
         timeout = 0 if timeout_s == 0 else parse_count(timeout_s) * SECOND
         self._begin_event_call(operation, self.device.costs.wait_event, event)

@@ -8,6 +8,7 @@ from explorer.acl.status import AclStatus
 from explorer.engine import Signal
 from explorer.trace import NULL
 
+_NO_THREAD = 0
 _END_KINDS = {"done": "task_end", "failed": "task_failed", "dropped": "task_dropped"}
 
 
@@ -77,6 +78,10 @@ class TaskQueue:
         self._start_cell = self._table.offsets["start_step"]
         self._end_cell = self._table.offsets["end_step"]
         self._status_cell = self._table.offsets["status"]
+        symbols = self.engine.symbols
+        self._submit_symbol, self._pending_symbol = symbols["submit"], symbols["pending"]
+        self._start_symbol = symbols["task_start"]
+        self._end_symbols = {x: (symbols[kind], symbols[x]) for x, kind in _END_KINDS.items()}
 
     def submit(self, task: Task, owner: str, event: int = NULL) -> Task:
         engine, log, table, tasks = self.engine, self._log, self._table, self.tasks
@@ -93,7 +98,7 @@ class TaskQueue:
                 device,
                 thread.symbol,
                 stream,
-                symbols["submit"],
+                self._submit_symbol,
                 name,
                 row,
                 NULL,
@@ -111,7 +116,7 @@ class TaskQueue:
                 name,
                 symbols[owner],
                 event,
-                symbols["pending"],
+                self._pending_symbol,
                 step,
                 NULL,
                 NULL,
@@ -155,39 +160,69 @@ class TaskQueue:
             tasks.append(kept)
         self._hand_out_cores()
 
-    def _start_next(self) -> None:
-        tasks = self.tasks
+    def _start_next(self, has_cores: bool = False) -> None:
+        """Start the head, and the tasks after it for as long as they take no time."""
+        engine, log, table, tasks = self.engine, self._log, self._table, self.tasks
         while tasks:
             task = tasks[0]
-            if task.cores:
+            if task.cores and not has_cores:
                 self.device.waiting_for_cores.append(self)
                 self._hand_out_cores()
                 return
-            if not self._start(task):
+            step = task.start_step = log.rows
+            log.cells.frombytes(
+                log.pack(
+                    engine.now,
+                    self.device.id,
+                    _NO_THREAD,
+                    self.stream,
+                    self._start_symbol,
+                    task.name_symbol,
+                    task.id,
+                    NULL,
+                    task.kind_symbol,
+                    task.submit_step,
+                    task.submit_step,
+                )
+            )
+            log.rows = step + 1
+            table.cells[task.id * table.width + self._start_cell] = step
+            if type(task) is not Task and not task.begin(self):
+                return
+            if task.duration or task.code or task.cores:
+                engine.schedule(self, task.duration)
                 return
             self._end(tasks.popleft(), "done")
 
-    def _start(self, task: Task) -> bool:
-        """Start `task`, and say whether it is already over."""
-        step = task.start_step = self._write("task_start", task, task.submit_step, task.submit_step)
-        self._table.cells[task.id * self._table.width + self._start_cell] = step
-        if not task.begin(self):
-            return False
-        if task.duration or task.code or task.cores:
-            self.engine.schedule(self, task.duration)
-            return False
-        return True
-
     def _end(self, task: Task, status: str, cause: int = NULL) -> None:
-        engine, table = self.engine, self._table
-        task.status, task.end_ns = status, engine.now
+        engine, log, table, after = self.engine, self._log, self._table, task.after
+        kind, status_symbol = self._end_symbols[status]
+        task.status = status
+        task.end_ns = engine.now
         if cause == NULL:
-            cause = task.start_step if task.after == NULL else task.after
-        task.end_step = self._write(_END_KINDS[status], task, cause, task.after)
+            cause = task.start_step if after == NULL else after
+        step = task.end_step = log.rows
+        log.cells.frombytes(
+            log.pack(
+                engine.now,
+                self.device.id,
+                _NO_THREAD,
+                self.stream,
+                kind,
+                task.name_symbol,
+                task.id,
+                NULL,
+                task.kind_symbol,
+                cause,
+                after,
+            )
+        )
+        log.rows = step + 1
         row = task.id * table.width
-        table.cells[row + self._end_cell] = task.end_step
-        table.cells[row + self._status_cell] = engine.symbols[status]
-        task.finish(self)
+        table.cells[row + self._end_cell] = step
+        table.cells[row + self._status_cell] = status_symbol
+        if type(task) is not Task:
+            task.finish(self)
         if task.on_end:
             task.on_end(task)
         if task.ended:
@@ -198,27 +233,6 @@ class TaskQueue:
             self.device.used_cores -= task.cores
             self._hand_out_cores()
 
-    def _write(self, kind: str, task: Task, cause: int, after: int) -> int:
-        engine, log = self.engine, self._log
-        log.cells.frombytes(
-            log.pack(
-                engine.now,
-                self.device.id,
-                0,  # no thread
-                self.stream,
-                engine.symbols[kind],
-                task.name_symbol,
-                task.id,
-                NULL,
-                task.kind_symbol,
-                cause,
-                after,
-            )
-        )
-        step = log.rows
-        log.rows = step + 1
-        return step
-
     def _hand_out_cores(self) -> None:
         device, line = self.device, self.device.waiting_for_cores
         while line and not self.context.stopped_by:
@@ -226,7 +240,7 @@ class TaskQueue:
             if device.used_cores + task.cores > device.profile.cube_cores:
                 return
             device.used_cores += task.cores
-            line.popleft()._start(task)
+            line.popleft()._start_next(has_cores=True)
 
     def _fail(self, task: Task) -> None:
         assert task.code

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from explorer.engine.journal import Journal
 
+Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -73,7 +74,9 @@ class Interruptible(Journal):
         finally:
             self._stop_deferring(replaced)
 
-    def call_deferring(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def call_deferring(
+        self, function: Callable[..., Result], /, *args: Any, **kwargs: Any
+    ) -> Result:
         """As a call inside `interrupts_deferred`, but quicker. Not while already deferring."""
         self.check_caller()
         replaced = self._start_deferring()
