@@ -198,11 +198,14 @@ def _syntax_error(error: yaml.MarkedYAMLError, content: bytes | str, origin: str
     line = error.problem_mark.line if error.problem_mark else 0
     text = content if isinstance(content, str) else content.decode(errors="replace")
     written = "".join(text.splitlines()[line : line + 1])
+    before = "".join(text.splitlines()[max(line - 1, 0) : line + 1])
     problem = f"this is not valid YAML: {error.problem}"
     if "nesting depth" in problem:  # the parser looks ahead, and may meet its own limit first
         return LimitError(f"{origin}: line {line + 1}: {_TOO_DEEP}")
     if written.lstrip(" -").startswith("\t"):
         problem = "it is indented with a tab; YAML takes only spaces"
+    elif ":\u00a0" in before:
+        problem = "a colon here or just above has a no-break space after it; type a plain space"
     elif error.context and error.context_mark and error.context_mark.line != line:
         problem += f" ({error.context} from line {error.context_mark.line + 1})"
     elif "mapping values" in problem:

@@ -94,8 +94,8 @@ def named(kind: str, reserved: Mapping[str, Callable[[Run], object]] | None = No
         name = values.name(node)
         if reserved and normal(name) in reserved:
             return Late(reserved[normal(name)])
-        if name in scope.definitions[kind]:
-            return Late(lambda run: run.find(kind, name))
+        if defined := values.spelling(name, scope.definitions[kind]):
+            return Late(lambda run: run.find(kind, defined))
         template = scope.mention(kind, node, makes=False)
         return Late(lambda run: run.find(kind, template.fill(run.counters)))
 

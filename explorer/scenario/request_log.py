@@ -7,6 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from explorer.errors import InputError, unknown_name
+from explorer.scenario.values import spelling
 from explorer.trace.export import GUARD
 from explorer.trace.tables import TextTable, read_table
 from explorer.units import MAX_DURATION, MICROSECOND, parse_duration
@@ -20,10 +21,11 @@ _TIME_COLUMNS = {
     for unit in ("", "s", "ms", "us", "ns")
     for suffix in ((f"_{unit}", f" ({unit})") if unit else ("",))
 } | {"queued_ns": "ns"}  # as in the requests of an export
-_NUMBER = re.compile(r"\+?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})(e-\d{1,2})?", re.IGNORECASE)
+_NUMBER = re.compile(r"\+?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})(e[+-]?\d{1,2})?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # "1,500" could be either
-_ROUNDED = re.compile(r"[\d.,]+e\+?\d+", re.IGNORECASE)
-_DATE = re.compile(r"\d{4}-\d\d-\d\d[ T]\d")
+_SEPARATED = re.compile(r"\d[\d.]*[,\s][\d.,\s]*\d")
+_ROUNDED_FROM = 10**11  # where a spreadsheet starts to drop digits
+_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[ T]\d")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -47,12 +49,15 @@ def read_request_log(path: Path, models: Collection[str]) -> list[Arrival]:
 
 
 def _models(table: TextTable, known: Collection[str]) -> list[str]:
-    names = {GUARD + name: name for name in known} | {name: name for name in known}
+    names: dict[str, str] = {}
     cells = table.text("model").tolist()
     for row, cell in enumerate(cells):
         if cell not in names:
-            problem = unknown_name("model", cell, known)
-            raise InputError(f"{table.name}, line {table.lines[row]}: {problem}")
+            name = spelling(cell, known) or spelling(cell.removeprefix(GUARD), known)
+            if name is None:
+                problem = unknown_name("model", cell, known)
+                raise InputError(f"{table.name}, line {table.lines[row]}: {problem}")
+            names[cell] = name
     return [names[cell] for cell in cells]
 
 
@@ -71,15 +76,18 @@ def _time(cell: str, unit: int) -> int:
     if _DECIMAL_COMMA.fullmatch(cell):
         cell = cell.replace(",", ".")
     if _NUMBER.fullmatch(cell):
-        if not unit and Decimal(cell):
+        number = Decimal(cell)
+        if number >= _ROUNDED_FROM and int(number.as_tuple().exponent) > 0:
+            raise InputError("was rounded by a spreadsheet")
+        if number and not unit:
             raise InputError("has no unit; name the column time_s, time_ms, time_us or time_ns")
-        return round(Decimal(cell) * unit)
-    if _ROUNDED.fullmatch(cell):
-        raise InputError("was rounded by a spreadsheet")
+        return round(number * unit)
+    if _SEPARATED.fullmatch(cell):
+        raise InputError("is ambiguous: use a point for decimals and no thousands separator")
     try:
         if not _DATE.match(cell):
             return parse_duration(cell)
-        moment = datetime.fromisoformat(cell)
+        moment = datetime.fromisoformat(cell.replace("/", "-"))
     except ValueError:
         raise InputError("is not a time like 1500, 1.5, 40 ms or 2026-03-01 12:00:00.250") from None
     since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH

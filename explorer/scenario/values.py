@@ -38,6 +38,14 @@ def name(node: Node) -> str:
     return given
 
 
+def spelling(given: str, known: Collection[str]) -> str | None:
+    """The one of `known` that is meant. Letter case counts only if it tells two apart."""
+    if given in known:
+        return given
+    alike = [name for name in known if name.casefold() == given.casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
 def choice(node: Node, what: str, known: Collection[str]) -> str:
     if (word := normal(text(node))) not in known:
         raise node.error(unknown_name(what, text(node), known))

@@ -36,6 +36,7 @@ script:
         CLEAN.replace("device:", "Device :").replace("run_time", "' Run Time'"),
         CLEAN.replace("run_async", "Run-Async").replace("wait", "WAIT"),
         CLEAN.replace("graph_id", "Graph ID").replace("910B4", "Ascend910b4"),
+        CLEAN.replace("run_async: a", "run_async: A"),
         CLEAN.replace("true", "Yes").replace("10,", "'10',"),
         CLEAN.replace("10,", "1e1,").replace("- wait", "- wait:"),
     ],
@@ -53,6 +54,12 @@ def test_a_profile_that_looks_like_a_number_is_a_name(profile):
 def test_a_name_is_read_as_it_is_written(name):
     trace = run(f"models:\n- name: {name}\n  weights: 1e9\nscript:\n- run: {name}")
     assert trace.definitions[["name", "weight_bytes"]].values.tolist() == [[name, 10**9]]
+
+
+def test_letter_case_counts_where_it_tells_two_models_apart():
+    models = "models: [{name: ab, weights: 1}, {name: AB, weights: 1}]\n"
+    assert run(models, "script: [{run: AB}]").requests.model.tolist() == ["AB"]
+    assert "unknown model 'Ab'" in refusal(models, "script: [{run: Ab}]")
 
 
 def test_a_key_beats_a_merged_one_and_the_first_merge_beats_the_second():
@@ -96,6 +103,7 @@ def test_every_field_of_a_model_is_a_key():
         ("script:\n\t- wait", "line 2: it is indented with a tab"),
         ("script: [wait\nseed: 1", "line 2: this is not valid YAML"),
         ("device: 910B", "line 1: device: device profile '910B' is ambiguous"),
+        ("seed:\u00a01\ntitle: x", "line 2: a colon here or just above has a no-break space"),
         ("device: []", "line 1: device: at least one device"),
         ("device:\n  memory: 4 G", "line 2: memory: size '4 G' is ambiguous"),
         ("device: {memory: 1,5 GiB}", "line 1: a comma cuts off '5 GiB'"),
@@ -109,7 +117,7 @@ def test_every_field_of_a_model_is_a_key():
         ("models: [{name: a, weights: 1, device: 1}]", "line 1: device: there is no device 1"),
         (MODELS + "  - {name: a, weights: 1}", "line 4: models: another model is already named"),
         (MODELS + "  - {name: c, weights: 1, id: 1}", "line 4: models: graph id 1 already"),
-        (MODELS + "script:\n- load: A", "line 5: load: unknown model 'A'; did you mean 'a'?"),
+        (MODELS + "script:\n- load: aa", "line 5: load: unknown model 'aa'; did you mean 'a'"),
         ("script:\n- laod: a", "line 2: unknown step 'laod'; did you mean 'load'?"),
         ("script:\n- load:a", "line 2: unknown step 'load:a'; put a space after the colon"),
         ("script:\n- load", "line 2: load: the key 'model' is missing"),

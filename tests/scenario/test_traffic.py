@@ -72,6 +72,8 @@ def load_with_log(folder, log):
         "\ufeffModel ; Time (s)\r\n a ;0\r\n\r\nb;1,5\r\n",
         "timestamp_s,model,user\n1700000000.25,a,x\n1700000001.75,b,y\n",
         "time,model\n2026-03-01 12:00:00Z,a\n2026-03-01T13:00:01.5+01:00,b\n",
+        "time_ms,model\n0E+00,A\n1.5E+03,B\n",
+        "time,model\n2026/03/01 12:00:00,a\n2026/03/01 12:00:01.5,b\n",
         "queued_ns,model\n0,a\n1500000000,b\n",
     ],
 )
@@ -84,7 +86,7 @@ def test_a_request_log_is_replayed_at_its_times(tmp_path, log):
     [
         ("time,model\n1.5,a\n", "line 2, time: '1.5' has no unit"),
         ("time_us,model\n1.69512E+15,a\n", "was rounded by a spreadsheet"),
-        ("time_ms;model\n1,500;a\n", "'1,500' is not a time"),
+        ("time_ms;model\n1,500;a\n", "'1,500' is ambiguous"),
         ("time_ms,model\n-1,a\n", "'-1' is not a time"),
         ("time_ms,model\n,a\n", "'' is not a time"),
         ("time_ms,model\n1,a\n2,c\n", "line 3: unknown model 'c'"),

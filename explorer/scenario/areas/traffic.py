@@ -148,9 +148,9 @@ def _shares(models: Node | None, node: Node, scope: Scope) -> dict[str, float]:
     else:
         entries = [(values.name(entry), 1.0, entry) for entry in values.items(models)]
     shares: dict[str, float] = {}
-    for name, share, entry in entries:
-        if name not in known:
-            raise entry.error(unknown_name("model", name, known))
+    for written, share, entry in entries:
+        if (name := values.spelling(written, known)) is None:
+            raise entry.error(unknown_name("model", written, known))
         if not 0 <= share <= 1e12:
             raise entry.error(f"a model's share is a number of 0 or more, not {entry.value!r}")
         if share:
