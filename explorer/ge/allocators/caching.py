@@ -3,6 +3,7 @@
 from bisect import bisect_left
 
 from explorer.acl import Block, Runtime, Stream
+from explorer.engine import whole_call
 from explorer.errors import AclError
 from explorer.ge.allocators.pool import Pool, free_chunks
 from explorer.ge.allocators.regions import Regions, Span, whole
@@ -25,6 +26,7 @@ class CachingAllocator(Pool):
         self._bins = [Regions() for _ in BIN_LIMITS]
         self._freed_step = NULL
 
+    @whole_call
     def malloc(self, size: Size, *, owner: str = "program", purpose: str = "buffer") -> Block:
         requested = parse_size(size)
         try:
@@ -39,7 +41,7 @@ class CachingAllocator(Pool):
         free_chunks(self._acl, self.name, chunks, self._freed_step)
 
     def _place(self, size: int) -> Span:
-        self._engine.check_caller()
+        self.engine.check_caller()
         size = round_up(size, ROUNDING) or ROUNDING
         index = bin_of(size)
         regions = self._bins[index]
@@ -57,9 +59,9 @@ class CachingAllocator(Pool):
         except AclError as error:
             if self.stream:
                 raise
-            self._engine.recover(error)
+            self.engine.recover(error)
         return malloc()  # upstream logs that it frees its cache first, but does not
 
     def _keep(self, span: Span) -> None:
         self._bins[bin_of(span.parent.requested)].give_back(span)
-        self._freed_step = self._engine.steps - 1
+        self._freed_step = self.engine.steps - 1

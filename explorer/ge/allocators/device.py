@@ -43,8 +43,9 @@ class Allocators:
 
     def trim(self) -> None:
         """Return idle chunks to the device, without synchronising any stream."""
-        for pool in (self.cache, *self._by_stream.values(), self._source):
-            pool.trim()
+        with self._acl.engine.atomic():
+            for pool in (self.cache, *self._by_stream.values(), self._source):
+                pool.trim()
 
     def clear_stream(self, stream: Stream) -> None:
         """ClearStream, before a stream is destroyed."""

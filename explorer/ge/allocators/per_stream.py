@@ -1,6 +1,7 @@
 """NpuMemoryAllocator: a caching pool for each stream, which raids the others when it runs out."""
 
 from explorer.acl import Block, Runtime, Stream
+from explorer.engine import whole_call
 from explorer.errors import AclError
 from explorer.ge.allocators.caching import CachingAllocator
 from explorer.ge.allocators.regions import Span
@@ -16,6 +17,7 @@ class NpuMemoryAllocator(CachingAllocator):
         self._known = known
         known.append(self)
 
+    @whole_call
     def malloc(
         self, size: Size, *, owner: str = "program", purpose: str = "buffer", padding: Size = 0
     ) -> Block:
@@ -36,7 +38,7 @@ class NpuMemoryAllocator(CachingAllocator):
                 self._synchronize()
             self.trim()
         except AclError as error:
-            self._engine.recover(error)
+            self.engine.recover(error)
         if self in self._known:
             self._known.remove(self)
 
@@ -45,8 +47,8 @@ class NpuMemoryAllocator(CachingAllocator):
             try:
                 return self._place(size)
             except AclError as error:
-                self._engine.recover(error)
-            with self._engine.because(self._engine.steps - 1):  # the failure just logged
+                self.engine.recover(error)
+            with self.engine.because(self.engine.steps - 1):  # the failure just logged
                 pool._synchronize()
                 pool.trim()
         return self._place(size)

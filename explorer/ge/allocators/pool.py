@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from explorer.acl import Block, Runtime, Stream, checks
+from explorer.engine import whole_call
 from explorer.errors import GeError, SimulatedError
 from explorer.ge.allocators.regions import Span
 from explorer.ge.lease import Lease
@@ -19,7 +20,7 @@ class Pool(ABC):
         self.name = name
         self.stream = stream
         self._acl = acl
-        self._engine = acl.engine
+        self.engine = acl.engine
         self._device = acl.devices[device]
         self._live: dict[Block, Span] = {}
 
@@ -27,13 +28,14 @@ class Pool(ABC):
     def malloc(self, size: Size, *, owner: str = "program", purpose: str = "buffer") -> Block:
         """Raises GeError."""
 
+    @whole_call
     def free(self, block: Block) -> None:
         """Keep the block's memory for a later request."""
-        self._engine.check_caller()
-        if checks.own(self._engine, block, Block) not in self._live:
+        self.engine.check_caller()
+        if checks.own(self.engine, block, Block) not in self._live:
             message = f"block {block.id} is not a live block of the {self.name}"
             error = GeError(GeStatus.PARAM_INVALID, "pool_free", message)
-            raise self._engine.fail(error, block.owner, device=self._device.id, allocator=self.name)
+            raise self.engine.fail(error, block.owner, device=self._device.id, allocator=self.name)
         self._device.ledger.close(block)
         self._keep(self._live.pop(block))
 
@@ -70,7 +72,7 @@ class Pool(ABC):
     ) -> GeError:
         message = f"the {self.name} cannot supply {format_size(size)} for {purpose}: {why}"
         reason = cause.reason if cause and cause.reason else "memory"
-        return self._engine.fail(
+        return self.engine.fail(
             GeError(GeStatus.MEMALLOC_FAILED, "pool_alloc", message, reason),
             owner,
             device=self._device.id,

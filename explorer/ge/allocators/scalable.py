@@ -1,6 +1,7 @@
 """RT2's allocator for one model or operator stream: spans of 64 KiB pages that split and merge."""
 
 from explorer.acl import Block, Runtime, Stream
+from explorer.engine import whole_call
 from explorer.errors import AclError
 from explorer.ge import lease
 from explorer.ge.allocators.page_source import NAME, PageSource, over_ceiling
@@ -25,6 +26,7 @@ class ScalableAllocator(Pool):
         self._known = known
         known.append(self)
 
+    @whole_call
     def malloc(self, size: Size, *, owner: str = "program", purpose: str = "buffer") -> Block:
         requested = parse_size(size)
         try:
@@ -58,14 +60,14 @@ class ScalableAllocator(Pool):
     def _place_or_recycle(self, size: int) -> Span | None:
         if free := self._regions.best_fit(size):
             return self._regions.take_back(free, size)
-        thread = self._engine.current
+        thread = self.engine.current
         siblings = [pool for pool in self._known if pool is not self and pool._creator is thread]
         for pool in (self, *siblings):
             try:
                 if span := self._place(size):
                     return span
             except AclError as error:
-                self._engine.recover(error)
+                self.engine.recover(error)
             pool._synchronize()
             pool.recycle()
         return self._place(size)

@@ -56,7 +56,7 @@ class SingleOpManager:
         if size != operator.workspace and not operator.dynamic:
             raise InputError(f"workspace: {operator.name!r} is not dynamic, so its size is fixed")
         reads, writes = (checks.own_blocks(self._engine, blocks) for blocks in (reads, writes))
-        with self._calling():
+        with self._calling(), self._engine.interrupts_deferred():
             resource = self.resource(stream)
             built = self._built(operator, resource)
             with resource.lock:
