@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from explorer.acl import AclStatus, Block, Runtime, Stream
+from explorer.acl.checks import not_in_callback, own, texts
 from explorer.engine import Signal
 from explorer.errors import AclError, InputError
 from explorer.torch_npu import messages
@@ -87,6 +88,7 @@ class CachingAllocator:
         Raises AclError with the reason "memory" once releasing the cache has not helped.
         """
         request = parse_size(size)
+        texts(owner=owner, purpose=purpose)
         if not request:
             return None
         cache, deferred = self._cache, self._deferred
@@ -207,6 +209,7 @@ class CachingAllocator:
     def _lock(self) -> Iterator[None]:
         """Runtime calls let other host threads run, so the cache needs its mutex here too."""
         engine, device = self._engine, self._device.id
+        not_in_callback(engine, "pool")
         engine.wait_until(
             lambda: not self._locked, self._unlocked, "lock", self.name, device=device
         )
@@ -226,7 +229,7 @@ class CachingAllocator:
         return stream
 
     def _loan(self, block: Block, operation: str) -> _Loan:
-        loan = self._loans.get(block)
+        loan = self._loans.get(own(self._engine, block, Block))
         if loan is None or loan.freed_step is not None:
             foreign = loan is None and block.live
             problem = f"did not come from {self.name}" if foreign else "was already freed"

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from explorer.errors import LimitError
 from explorer.readers.snapshot.history import (
@@ -24,6 +24,7 @@ from explorer.torch_npu.config import (
 )
 from explorer.units import GiB, round_up
 
+_PADDING_EVIDENCE = 50_000  # events; without padding, the first few already show it
 _MAX_TOTAL = 2**62  # so that every sum over a trace fits in 64 bits
 
 
@@ -47,7 +48,7 @@ def is_unpadded(history: History) -> bool:
     """Is some block too small, or too close to the next, to have had 32 bytes added?"""
     live: set[int] = set()
     ends: set[int] = set()  # where blocks would end that padding pushes into one more unit
-    for action, span, _ in changes(history):
+    for action, span, _ in islice(changes(history), _PADDING_EVIDENCE):
         if action in (ALLOC, FREE):
             address, requested = span.address, span.requested
             end = address + round_up(requested, MIN_BLOCK)
@@ -74,6 +75,7 @@ def place_blocks(history: History, padding: int) -> None:
     block_size = Config().block_size
     starts: list[int] = []
     memory: dict[int, Span] = {}
+    acquired: list[Span] = []
     taken: dict[Span, list[int]] = {}  # the addresses of the live blocks in each large segment
     older = [span.address for span in history.start if span.kind == "block"]
     unplaced = len(older)
@@ -107,9 +109,10 @@ def place_blocks(history: History, padding: int) -> None:
         elif action == ACQUIRE:
             insort(starts, address)
             memory[address] = span
+            acquired.append(span)
         elif action in (RELEASE, FORCED_RELEASE):
             del starts[bisect_left(starts, address)]
-    _classify_unused([span for action, span, _ in changes(history) if action == ACQUIRE])
+    _classify_unused(acquired)
 
 
 def _classify_unused(memory: list[Span]) -> None:

@@ -57,12 +57,12 @@ class Rebuilder:
 
     def read(self, start: int, count: int) -> int:
         """Take in some entries, and say how many there were."""
-        batch, index = self._entries[start : start + count], start
-        try:
-            for index, entry in enumerate(batch, start):  # noqa: B007
-                self._read(record(entry))
-        except InputError as error:
-            raise type(error)(f"entry {index:,}: {error}") from None
+        batch = self._entries[start : start + count]
+        for index, entry in enumerate(batch, start):
+            try:
+                self._read(entry if type(entry) is dict else record(entry))
+            except InputError as error:
+                raise type(error)(f"entry {index:,}: {error}") from None
         return len(batch)
 
     def finish(self) -> History:
@@ -153,7 +153,8 @@ class Rebuilder:
 
     def _free(self, entry: Record, action: int, time: int | None) -> None:
         blocks, events = self._blocks, self._events
-        span = blocks.get(number(entry, "addr", MAX_ADDRESS))
+        address = entry.get("addr")
+        span = blocks.get(address) if type(address) is int else None
         if span is None:
             # A free's stack says who freed the block, not who owned it.
             stack = self._stacks.of(entry) if "block_size" in entry else _OLDER

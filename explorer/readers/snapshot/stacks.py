@@ -26,6 +26,7 @@ class Stacks:
         self.saw_torch_npu = False
         self.exported = exported  # by us: its one frame is the owner and the purpose
         self._stacks: dict[int, Stack] = {}
+        self._by_frames: dict[tuple[int, ...], Stack] = {}
         self._files: dict[str, tuple[int, str]] = {}
 
     def __bool__(self) -> bool:
@@ -37,7 +38,10 @@ class Stacks:
             return NO_STACK
         stack = self._stacks.get(id(frames))
         if stack is None:
-            stack = self._stacks[id(frames)] = self._read(items(source, "frames"))
+            # Equal stacks are often separate lists of the same frames.
+            key = tuple(map(id, frames if type(frames) is list else items(source, "frames")))
+            stack = self._by_frames.get(key) or self._read(frames)
+            self._stacks[id(frames)] = self._by_frames[key] = stack
         return stack
 
     def _read(self, frames: list[object]) -> Stack:

@@ -21,7 +21,10 @@ _FRAME = rb"\x95.{8}"
 _INTEGER = rb"(?:J....|M..|K.|%s)" % _counted(rb"\x8a", 9)
 _ITEM = rb"(?:%s(?:%s)?)" % (_INTEGER, _FRAME)
 _COMMON = re.compile(
-    rb"(?:h.|j....|\x94|[}\]uesa)N\x88\x89]"
+    # First, long runs that real files are made of: they save the engine most of its turns.
+    rb"(?:j....(?:j....j....(?:j....j....)?+)?+"
+    rb"|h.(?:h.h.|J....h.|\x8a\x06......h.|M..h.|j....j....|)(?:J....h.|\x8a\x06......h.|)"
+    rb"|u\}\x94\(h.|\]\x94\(j....|\x94|[}\]uesa)N\x88\x89]"
     rb"|\((?:%(item)s*+t)?"  # a mark; tuples hold only integers, as pool ids do
     rb"|%(item)s(?:\x85|%(item)s(?:\x86|%(item)s\x87))?"
     rb"|q.|G.{8}|%(frame)s|%(text)s)*+"

@@ -1,0 +1,175 @@
+import json
+import random
+
+import pytest
+
+from explorer import AclError, InputError
+from explorer.analysis.snapshot_export import write_snapshot
+from explorer.analysis.summary import summarize
+from explorer.readers.snapshot import load_snapshot, read_snapshot
+from explorer.units import MiB
+from explorer.whatif import recommend, replay, simulated_snapshot
+from tests.readers.snapshots import BASE, STREAM, entry, freed, save, segment, stack
+from tests.torch_npu.pools import exactly, pool_on
+
+EXPANDABLE = "expandable_segments:True"
+
+
+def recording(samples, name):
+    return samples / f"torch_npu_snapshot/snapshot_{name}.pkl"
+
+
+@pytest.mark.parametrize(
+    ("name", "total", "peak", "final"),
+    [
+        ("1768383987920985470", 3216, 551_550_976, 551_550_976),
+        ("expandable", 2899, 643_825_664, 643_825_664),
+        ("with_empty_cache", 2899, 662_700_032, 509_607_936),
+    ],
+)
+def test_the_model_reproduces_every_recorded_address(samples, name, total, peak, final):
+    result = replay(recording(samples, name))
+    assert (result.check.addresses_matched, result.check.addresses_total) == (total, total)
+    assert (result.peak_reserved_bytes, result.final_reserved_bytes) == (peak, final)
+    assert not result.predicted and result.unconfirmed == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "conf", "peak"),
+    [
+        ("expandable", "expandable_segments:False", 662_700_032),
+        ("with_empty_cache", EXPANDABLE, 643_825_664),
+    ],
+)
+def test_a_blind_prediction_equals_the_other_real_run(samples, name, conf, peak):
+    result = replay(recording(samples, name), conf)
+    assert result.peak_reserved_bytes == summarize(result.trace)["peak_reserved_bytes"] == peak
+    assert result.check.addresses_matched == 2899
+
+
+def test_the_recommendation_agrees_with_the_two_real_runs(samples):
+    advice = recommend(recording(samples, "with_empty_cache"))
+    assert advice.line == f"export PYTORCH_NPU_ALLOC_CONF={EXPANDABLE}"
+    advice = recommend(recording(samples, "expandable"))
+    assert advice.line is None and "None of the settings" in advice.message
+
+
+def test_a_cuda_snapshot_is_replayed_without_padding_and_says_so(samples):
+    result = replay(samples / "cuda_snapshot/medium_1024_inference_memory_snapshot.pickle")
+    assert result.check.first_mismatch is None and "CUDA" in result.notes[0]
+    with pytest.raises(InputError, match="no history"):
+        replay(samples / "cuda_snapshot/oom_snapshot.pickle")
+
+
+def growing(folder, release_frames=None, *more):
+    """30 MiB are allocated and freed, then 40 MiB; the first segment may go back between."""
+    frames = stack(("train.py", "step"))
+    first = [entry("segment_alloc", 0, 30 * MiB), entry("alloc", 0, exactly(30))]
+    second = [
+        entry("segment_alloc", 64 * MiB, 40 * MiB, frames=frames),
+        entry("alloc", 64 * MiB, exactly(40), frames=frames),
+    ]
+    segments = [segment(64 * MiB, 40 * MiB, (64 * MiB, 40 * MiB, exactly(40)))]
+    if release_frames is None:
+        return save(folder, [segment(0, 30 * MiB), *segments], first + freed(0, 0) + second)
+    release = entry("segment_free", 0, 30 * MiB, frames=release_frames)
+    return save(folder, segments, [*first, *freed(0, 0), release, *second, *more])
+
+
+def test_a_prediction_gives_peak_fragmentation_and_json(tmp_path):
+    snapshot = load_snapshot(growing(tmp_path))
+    plain = json.loads(json.dumps(replay(snapshot, "").to_dict()))
+    assert (plain["addresses_matched"], plain["addresses_total"]) == (2, 2)
+    assert plain["peak_reserved_bytes"] == plain["final_reserved_bytes"] == 70 * MiB
+    assert plain["fragmentation"] == pytest.approx(3 / 7)
+    assert replay(snapshot, EXPANDABLE).peak_reserved_bytes == 40 * MiB
+
+
+def test_less_memory_brings_a_retry_and_then_a_failure(tmp_path):
+    snapshot = load_snapshot(growing(tmp_path))
+    tight, short = replay(snapshot, memory="40 MiB"), replay(snapshot, memory="38 MiB")
+    assert (tight.failure, tight.retries) == (None, 1)
+    assert tight.unconfirmed == ("releasing the cache and retrying",)
+    assert (short.failure.allocation, short.failure.owner) == (1, "train.py:7 step")
+    assert short.trace.errors["message"].tolist() == [short.failure.message]
+    assert "runs out under each" in recommend(snapshot, "38 MiB").message
+
+
+@pytest.mark.parametrize(
+    ("frames", "peak"),
+    [
+        (stack(("torch_npu/npu/memory.py", "empty_cache"), ("train.py", "step")), 40),
+        ([], 40),
+        (stack(("train.py", "step")), 70),  # the allocation's own retry
+    ],
+)
+def test_only_an_explicit_empty_cache_carries_over(tmp_path, frames, peak):
+    result = replay(growing(tmp_path, frames), "")
+    assert (result.peak_reserved_bytes, result.check.first_mismatch) == (peak * MiB, None)
+
+
+def test_a_recorded_failure_gives_the_memory_and_is_tried_again(tmp_path):
+    oom = {"action": "oom", "size": 50 * MiB, "device_free": 20 * MiB, "stream": STREAM}
+    snapshot = load_snapshot(growing(tmp_path, [], oom))
+    again = replay(snapshot, EXPANDABLE)
+    assert (again.memory_bytes, again.failure.size_bytes) == (60 * MiB, 50 * MiB)
+    assert replay(snapshot, memory="90 MiB").failure is None
+    assert replay(snapshot).failure.allocation == 2
+
+
+def test_the_first_mismatch_is_reported_and_does_not_sway_a_prediction(tmp_path):
+    entries = [entry("segment_alloc", 0, 2 * MiB), entry("alloc", 0, 8), entry("alloc", 4096, 8)]
+    result = replay(save(tmp_path, [], entries), "")
+    mismatch = result.check.first_mismatch
+    assert (result.check.addresses_matched, mismatch.allocation) == (1, 1)
+    assert (mismatch.recorded_address, mismatch.model_address) == (BASE + 4096, BASE + 512)
+    assert result.trace.allocations["address"].diff().tolist()[-1] == 512
+    assert "does not reproduce" in result.notes[0]
+
+
+def test_a_private_pool_is_cached_apart(tmp_path):
+    entries = [entry("segment_alloc", 0, 2 * MiB), entry("alloc", 0, 8), *freed(0, 8)]
+    entries += [entry("segment_alloc", 2 * MiB, 2 * MiB), entry("alloc", 2 * MiB, 8)]
+    segments = [segment(0, 2 * MiB, segment_pool_id=(1, 0)), segment(2 * MiB, 2 * MiB)]
+    result = replay(save(tmp_path, segments, entries), "")
+    assert (result.check.addresses_matched, result.peak_reserved_bytes) == (2, 4 * MiB)
+    assert result.unconfirmed == ("private pools",)
+
+
+def test_settings_that_the_file_does_not_state_are_inferred(tmp_path):
+    entries = [entry("segment_alloc", 0, 20 * MiB), entry("alloc", 0, 4 * MiB)]
+    path = save(tmp_path, [], [*entries, entry("alloc", 5 * MiB, 4 * MiB)])
+    assert replay(path).check.conf == "roundup_power2_divisions:4"
+    assert replay(path, recorded_conf="").check.addresses_matched == 1
+
+
+def test_a_fraction_needs_a_memory(tmp_path):
+    with pytest.raises(InputError, match="needs the memory"):
+        replay(growing(tmp_path), "per_process_memory_fraction:0.5")
+
+
+@pytest.mark.parametrize("conf", ["", EXPANDABLE, "max_split_size_mb:32"])
+def test_replay_agrees_with_the_simulated_device_under_pressure(tmp_path, conf):
+    sim, pool = pool_on(400, conf)
+    rng, streams, live = random.Random(3), [None, sim.acl.create_stream()], []
+    for _ in range(300):
+        if rng.random() < 0.03:
+            pool.empty_cache()
+        elif live and rng.random() < 0.5:
+            pool.free(live.pop(rng.randrange(len(live))))
+        else:
+            try:
+                size = rng.randint(1, 60) * rng.choice([999, MiB])
+                live.append(pool.malloc(size, rng.choice(streams)))
+            except AclError:
+                continue
+    result = replay(write_snapshot(sim.trace, tmp_path / "run.pickle"))
+    assert pool.stats().retries and "several streams" in result.unconfirmed
+    assert result.check.first_mismatch is None
+    assert result.final_reserved_bytes == pool.stats().reserved_bytes
+
+
+def test_the_simulated_snapshot_says_so_and_has_something_to_gain(tmp_path):
+    path = simulated_snapshot(tmp_path / "example.pickle")
+    assert read_snapshot(path).notes[0].startswith("Simulated")
+    assert recommend(path).best.conf == EXPANDABLE
