@@ -35,7 +35,9 @@ class Plan:
     files: dict[int, Path]
 
     def simulation(self) -> Simulation:
-        return Simulation(self.devices, executor=self.executor, costs=self.costs, title=self.title)
+        sim = Simulation(self.devices, executor=self.executor, costs=self.costs, title=self.title)
+        sim._process.seed = self.seed  # for the sizes that dynamic models draw
+        return sim
 
 
 def make_plan(root: Node, folder: Path, name: str) -> Plan:

@@ -22,7 +22,7 @@ _WORDS = (
 )
 _WHOLE = re.compile(r"([+-]?\d{1,30}(?:_\d{1,30}){0,9})(?:\.0*)?(?:e\+?(\d{1,2}))?")
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
-_DECIMAL = re.compile(r"[+-]?\d{0,15}\.\d{1,15}")
+_DECIMAL = re.compile(r"[+-]?(\d{1,15}(\.\d{0,20})?|\.\d{1,20})(e[+-]?\d{1,2})?")
 
 
 def text(node: Node) -> str:

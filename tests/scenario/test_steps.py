@@ -263,3 +263,16 @@ def test_a_user_base_takes_the_place_of_the_models_own_memory():
     )
     assert trace.allocations.query("owner == 'a'").purpose.tolist() == ["weights"]
     assert trace.requests.status.tolist() == ["done", "failed"]
+
+
+def test_a_dynamic_models_requests_follow_their_scale_or_else_the_seed():
+    def features(seed):
+        trace = run(f"""
+            seed: {seed}
+            models: [{{name: d, features: 64 MiB, dynamic: true, scale_range: [1e-1, 1]}}]
+            script: [{{run: {{model: d, scale: .5}}}}, {{run_async: d}}]
+        """)
+        return trace.allocations.query("layer == 'pool' and owner == 'd'").requested_bytes.tolist()
+
+    assert features(1)[0] == 32 * MiB
+    assert features(1) == features(1) != features(2)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from explorer.acl import Block, Stream
 from explorer.ge import Model, Session
 from explorer.ge.session import MAX_ADDS
+from explorer.ge.sizes import parse_scale
 from explorer.ge.user_memory import BASES
 from explorer.scenario import keys, values
 from explorer.scenario.document import Node
@@ -65,6 +66,12 @@ area.steps["add"] = read_model
 
 added_model = keys.named("model")
 
+_REQUEST = {
+    "run_time": keys.duration,
+    "scale": keys.parsed(parse_scale),
+    "name": keys.new("request"),
+}
+
 
 @area.step("load", model=added_model, stream=keys.stream)
 def load(run: Run, model: Added, stream: Stream | None = None) -> None:
@@ -76,9 +83,7 @@ def unload(run: Run, model: Added) -> None:
     model.session.unload(model.model)
 
 
-@area.step(
-    "run", model=added_model, stream=keys.stream, run_time=keys.duration, name=keys.new("request")
-)
+@area.step("run", model=added_model, stream=keys.stream, **_REQUEST)
 def run_model(run: Run, model: Added, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
     request = model.session.run(model.model, **options)
     name.keep(run, request)
@@ -86,7 +91,7 @@ def run_model(run: Run, model: Added, name: keys.Slot = keys.UNNAMED, **options:
         run.requests.append(request)
 
 
-@area.step("run_async", model=added_model, run_time=keys.duration, name=keys.new("request"))
+@area.step("run_async", model=added_model, **_REQUEST)
 def run_async(run: Run, model: Added, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
     request = model.session.run_async(model.model, **options)
     name.keep(run, request)
