@@ -47,23 +47,23 @@ class Journal:
     ) -> int:
         """Add a row and return its step. It is the current thread's unless `on_device`."""
         table, symbols, thread = self._log, self.symbols, self.current
-        table.cells.frombytes(
-            table.pack(
-                self.now,
-                device,
-                0 if on_device else thread.symbol,
-                stream,
-                symbols[kind],
-                symbols[subject],
-                ref,
-                size,
-                symbols[detail],
-                thread.cause if cause == NULL else cause,
-                after,
-            )
+        row = table.pack(
+            self.now,
+            device,
+            0 if on_device else thread.symbol,
+            stream,
+            symbols[kind],
+            symbols[subject],
+            ref,
+            size,
+            symbols[detail],
+            thread.cause if cause == NULL else cause,
+            after,
         )
+        # In this order, Python finds no moment for Ctrl-C between the count and the row.
         step = table.rows
         table.rows = step + 1
+        table.cells.frombytes(row)
         return step
 
     def open_wait(
