@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from explorer.acl import Block
+from explorer.engine import Engine
 from explorer.errors import SimulatedError
 from explorer.mindspore.mailbox import Mailbox
 from explorer.mindspore.memory import Memory
@@ -12,6 +13,18 @@ from explorer.mindspore.status import Reporter
 from explorer.mindspore.tensors import ContinuousGroup, DeviceTensor, Requester, SomasInfo
 from explorer.mindspore.tracker import Label, MemType, Tracker
 from explorer.units import format_size
+
+
+def is_running(engine: Engine, name: str, device: int) -> bool:
+    """Does a MindSpore of this name have its actor on the device?"""
+    return any(
+        thread.device == device and thread.name.rsplit(" #", 1)[0] == _thread_name(name)
+        for thread in engine.threads.values()
+    )
+
+
+def _thread_name(name: str) -> str:
+    return f"{name} memory actor"
 
 
 class MemoryManagerActor:
@@ -25,7 +38,7 @@ class MemoryManagerActor:
         self._report = report
         self._memory = memory
         self._tracker = tracker
-        self._mailbox = Mailbox(report.engine, f"{report.name} memory actor")
+        self._mailbox = Mailbox(report.engine, _thread_name(report.name))
         self._failed_step: int | None = None
 
     def allocate(self, tensors: Sequence[DeviceTensor], sender: Requester) -> None:
@@ -126,6 +139,7 @@ class MemoryManagerActor:
 
     def _allocate_merged(self, info: SomasInfo, label: Label, sender: Requester) -> None:
         report = self._report
+        report.engine.recover(self._memory.not_enough(sender.name, [info.whole_size], 0))
         report.engine.log(
             "somas_fallback",
             info.owner,
@@ -143,7 +157,7 @@ class MemoryManagerActor:
                     report.quirk(
                         info.owner,
                         f"The {format_size(held)} of merged blocks that did fit stays allocated, "
-                        "and every later SOMAS step of this graph fails because of it.",
+                        "and fails every later SOMAS step of this graph until it is unloaded.",
                     )
                 return
             info.merged[offset] = block

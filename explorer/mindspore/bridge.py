@@ -20,8 +20,11 @@ class AclAllocator:
     memory: PoolMemory
     tracker: Tracker
     stream: int
+    closed: bool = False  # GE may have kept a copy of the descriptor
 
     def alloc(self, size: int) -> Block:
+        if self.closed:
+            raise self.report.fail("external_allocator", _TASK, f"{self.report.name} is closed")
         block = self.memory.require(size, Label(_TASK, MemType.WORKSPACE), self.stream)
         self.tracker.add_task(_TASK, _TASK)
         self.tracker.tag(block, _TASK)
@@ -74,6 +77,7 @@ class AllocatorRegistry:
         self._acl.allocators.register(stream, descriptor)
 
     def close(self) -> None:
-        for stream in self._allocators:
+        for stream, allocator in self._allocators.items():
+            allocator.closed = True
             self._acl.allocators.unregister(stream)
         self._allocators.clear()

@@ -19,7 +19,7 @@ class Launcher:
     def __init__(
         self, acl: Runtime, pool: DynamicPool, streams: StreamTable, owner: str, wiring: Wiring
     ) -> None:
-        self.indices = sorted({0, *(node.kernel.stream for node in wiring.nodes)})
+        self._indices = sorted({0, *(node.kernel.stream for node in wiring.nodes)})
         self._acl = acl
         self._pool = pool
         self._streams = streams
@@ -29,14 +29,27 @@ class Launcher:
         self._sent: dict[int, Task] = {}
         self._followed: dict[int, Task | None] = {}  # what each stream last waited for on stream 0
 
+    def begin(self) -> None:
+        """Start a step. The first creates the streams and events."""
+        nodes = self._wiring.nodes
+        names: dict[int | None, str] = {
+            number: f"after {nodes[number].kernel.name}" for number in sorted(self._wiring.senders)
+        }
+        if len(self._indices) > 1:
+            names[None] = "stream 0 so far"
+        for key, name in names.items():
+            if key not in self._events:
+                self._events[key] = self._acl.create_event(name, owner=self._owner)
+        for index in self._indices[1:]:
+            self.follow_stream_0(index)
+
     def follow_stream_0(self, index: int) -> None:
         """Order a stream after all that is on stream 0, whose freed memory it may be given."""
-        main = self._streams[0]
+        main, stream = self._streams[0], self._streams[index]
         if index and main.queue.last is not self._followed.get(index):
-            event = self._event(None, f"{self._owner}: stream 0 so far")
-            main.record(event)
+            main.record(self._events[None])
             self._followed[index] = main.queue.last
-            self._streams[index].wait(event)
+            stream.wait(self._events[None])
 
     def receive(self, node: Node) -> None:
         index = node.kernel.stream
@@ -44,6 +57,8 @@ class Launcher:
             self._streams[index].wait(self._events[number])
             sender = self._wiring.nodes[number].kernel.stream
             self._pool.wait_event(self._sent[number].id, index, sender)
+            if index == 0:
+                self._followed.clear()  # a wait that is already over queues no task to go by
 
     def launch(
         self, number: int, reads: list[Block], writes: list[Block], borrowed: Sequence[Block]
@@ -57,12 +72,12 @@ class Launcher:
             self._pool.record_event(task.id, kernel.stream, [(0, x.address or 0) for x in borrowed])
         if number in self._wiring.senders:
             self._sent[number] = task
-            stream.record(self._event(number, f"after {kernel.name}"))
+            stream.record(self._events[number])
 
     def finish(self) -> None:
         """Wait for the step's kernels, and let go of what their events hold."""
         try:
-            self._streams.synchronize(self.indices)
+            self._streams.synchronize(self._indices)
         finally:
             if not self._acl.engine.closed:
                 self._pool.sync_events()
@@ -70,11 +85,6 @@ class Launcher:
     def close(self) -> None:
         for event in self._events.values():
             event.destroy()
-
-    def _event(self, key: int | None, name: str) -> Event:
-        if key not in self._events:
-            self._events[key] = self._acl.create_event(name, owner=self._owner)
-        return self._events[key]
 
 
 def _duration(node: Node, profile: DeviceProfile) -> int:

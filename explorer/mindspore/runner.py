@@ -50,7 +50,7 @@ class GraphRunner:
                 for index, node in enumerate(self._wiring.nodes):
                     self._run_kernel(index, node, sender.step, info)
                 self._finish(sender, info)
-            except (SimulatedError, KeyboardInterrupt):
+            except SimulatedError:
                 self._abandon()
                 raise
             engine.log("graph_step_end", name, device=report.device, detail=detail)
@@ -87,8 +87,7 @@ class GraphRunner:
                 for members in self._wiring.lists
             ]
             self._ask(partial(parts.actor.allocate_continuous, groups), sender)
-        for index in self._launcher.indices:
-            self._launcher.follow_stream_0(index)
+        self._launcher.begin()
 
     def _run_kernel(
         self, index: int, node: Node, step: StepContext, info: SomasInfo | None

@@ -11,6 +11,7 @@ from explorer.acl import Block, Runtime, Stream
 from explorer.engine import Semaphore
 from explorer.errors import InputError, UsageError, at
 from explorer.mindspore import statistics
+from explorer.mindspore.actor import is_running
 from explorer.mindspore.bridge import AllocatorRegistry
 from explorer.mindspore.fields import parse_name
 from explorer.mindspore.graph import KernelGraph
@@ -29,9 +30,13 @@ class MindSpore:
     """
 
     def __init__(self, acl: Runtime, /, **settings: Any) -> None:
+        if not isinstance(acl, Runtime):
+            raise InputError(f"MindSpore is built on a simulation's runtime, sim.acl, not {acl!r}")
         parsed = Settings.of(**settings)
         if parsed.device >= len(acl.devices):
             raise InputError(f"device: the ids end at {len(acl.devices) - 1}")
+        if is_running(acl.engine, parsed.name, parsed.device):
+            raise InputError(f"name: {parsed.name!r} already runs on this device; choose another")
         self.name = parsed.name
         self._acl = acl
         self._device = parsed.device
@@ -57,6 +62,8 @@ class MindSpore:
             parse_flag(somas)
         with at("steps"):
             parse_count(steps)
+        if somas:
+            graph.plan()  # outside a step, where Ctrl-C can stop it
         for _ in range(steps):
             with self._on_device(), self._running:
                 self._check_open()
@@ -99,7 +106,7 @@ class MindSpore:
     def free(self, block: Block) -> None:
         """Return a block from `allocate`. Its stream can be given the memory again at once."""
         with self._on_device():
-            if block not in self._blocks:
+            if not isinstance(block, Block) or block not in self._blocks:
                 raise InputError("the block was already freed, or did not come from allocate")
             self._blocks.remove(block)
             self._parts.memory.free(block)
@@ -108,7 +115,7 @@ class MindSpore:
         """Have GE's operators and fixed memory on a stream draw from the pool. Returns it."""
         if not isinstance(stream, Stream):
             stream = self.stream(stream)
-        if stream.device.id != self._device or not stream.live:
+        if stream.device is not self._acl.devices[self._device] or not stream.live:
             raise InputError(f"{stream.name} is not a live stream of device {self._device}")
         with self._on_device():
             self._registry.register(stream)
@@ -152,7 +159,7 @@ class MindSpore:
     @contextmanager
     def _on_device(self) -> Iterator[None]:
         self._check_open()
-        with self._acl.on_device(self._device):
+        with self._acl.engine.atomic(), self._acl.on_device(self._device):
             yield
 
 
