@@ -96,7 +96,7 @@ class Occupancy:
 
 def _union(*levels: Level) -> Ints:
     steps = np.sort(np.concatenate([level.steps for level in levels]), kind="stable")
-    return steps[np.append(True, steps[1:] != steps[:-1])]
+    return np.asarray(steps[np.append(True, steps[1:] != steps[:-1])])
 
 
 def _owned_bands(blocks: pd.DataFrame, models: list[str], peak: int) -> list[Band]:

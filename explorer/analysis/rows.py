@@ -21,7 +21,7 @@ def ints(column: "pd.Series[Any]", missing: int = -1) -> Ints:
 
 def codes(column: "pd.Series[Any]") -> tuple[Ints, list[str]]:
     """A text column as numbers, and the text of each number."""
-    return column.cat.codes.to_numpy(np.int64), list(column.cat.categories)
+    return np.asarray(column.cat.codes, np.int64), list(column.cat.categories)
 
 
 def on_device(frame: pd.DataFrame, device: int) -> pd.DataFrame:

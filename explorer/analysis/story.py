@@ -37,19 +37,20 @@ class Narrator:
         chain = self._chain(row)
         check = next((x for x in (row, *chain) if x.kind in _CHECKS), None)
         admission = self._sums.at(check.step) if check else None
+        if admission is None and row.kind in ("error", "load_failed"):
+            load = next((x for x in chain if x.kind == "load"), None)
+            admission = self._sums.last_of(load.step, step) if load else None
         # That the thread once started explains nothing.
         causes = [(x.step, self.headline(x)) for x in chain if x.kind != "start"]
         text = _sentence(self._text(row, admission))
         return Story(step, row.kind, self.headline(row), text, admission, causes)
 
     def headline(self, row: SimpleNamespace) -> str:
-        if row.kind == "load" and row.detail == "reload":
-            return f"Loading {quoted(row.subject)} again"
         if row.kind == "error" and (error := self._errors.get(row.ref)):
             about = f" for {quoted(error.subject)}" if error.subject else ""
             return f"The {error.operation or 'last'} call fails{about}"
-        if row.kind in WORDING:
-            return _fill(WORDING[row.kind][0], row)
+        if words := _wording(row):
+            return _fill(words[0], row)
         size = "" if row.size_bytes is None else f" ({format_size(row.size_bytes)})"
         kind = row.kind.replace("_", " ").capitalize()
         return f"{kind}: {row.subject}{size}" if row.subject else f"{kind}{size}"
@@ -62,9 +63,9 @@ class Narrator:
         return chain
 
     def _text(self, row: SimpleNamespace, admission: Sum | None) -> str:
-        if row.kind not in WORDING:
+        if not (words := _wording(row)):
             return str(row.detail)
-        usual = _fill(WORDING[row.kind][1], row)
+        usual = _fill(words[1], row)
         match row.kind:
             case "check_passed" | "check_failed" | "evict" | "give_up" if admission:
                 return f"{_balance(admission)} {'' if row.kind == 'check_passed' else usual}"
@@ -97,6 +98,10 @@ def quoted(name: str) -> str:
 def actor(row: SimpleNamespace) -> str:
     """The thread or stream that wrote a log row."""
     return str(row.thread or ("" if row.stream is None else f"stream {row.stream}"))
+
+
+def _wording(row: SimpleNamespace) -> tuple[str, str] | None:
+    return WORDING.get(f"{row.kind} {row.detail}") or WORDING.get(row.kind)
 
 
 def _fill(template: str, row: SimpleNamespace) -> str:

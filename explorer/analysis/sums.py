@@ -64,6 +64,13 @@ class Sums:
         first = terms[0]
         return Sum(check, first.model, first.resource, need, have, self._candidates_of(first))
 
+    def last_of(self, load: int, step: int) -> Sum | None:
+        """The latest check that failed, before `step`, in the load that began at step `load`."""
+        low, high = np.searchsorted(self._term_steps, [load, step])
+        checks = np.unique(self._term_steps[low:high])
+        sums = (self.at(int(check)) for check in checks[self._causes[checks] == load][::-1])
+        return next((each for each in sums if each and each.need > each.have), None)
+
     def _candidates_of(self, term: SimpleNamespace) -> list[Candidate]:
         load = self._causes[term.step]
         found = []

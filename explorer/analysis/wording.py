@@ -1,9 +1,13 @@
 """Words for each kind of log row: a headline, and a sentence that explains it.
 
 A template may use {who} (the thread or stream), {subject}, {name} (the subject in quotes), {size},
-{detail}, {use} (" for <detail>", if there is one), {ref}, {stream} and {device}. A kind that is not
-listed is shown by its name and its `detail`.
+{detail}, {use} (" for <detail>", if there is one), {ref}, {stream} and {device}.
+
+A key is a kind, or a kind and one `detail` of it. A kind that is not listed is shown by its name
+and its `detail`.
 """
+
+_QUEUED = "The call returns at once. The task runs after those queued before it."
 
 WORDING: dict[str, tuple[str, str]] = {
     # Host threads
@@ -22,6 +26,7 @@ WORDING: dict[str, tuple[str, str]] = {
     "deadlock": ("Deadlock", "{detail}"),
     "quirk": ("A surprise in the real software", "{detail}"),
     "error": ("A call fails", "{detail}"),
+    "step_skipped": ("A step of the script is skipped", "{detail}"),
     # Devices
     "set_device": (
         "{who} opens device {device}",
@@ -85,10 +90,25 @@ WORDING: dict[str, tuple[str, str]] = {
     "destroy_event": ("{name} destroys {detail}", "Nothing can record it or wait for it now."),
     "submit": (
         "{who} queues {name} on stream {stream}",
-        "The call returns at once. The {detail} task runs after those queued before it.",
+        _QUEUED,
     ),
     "task_start": ("Stream {stream} starts {name}", "This {detail} task is now first in line."),
     "task_end": ("Stream {stream} finishes {name}", "The {detail} task is done; the next may run."),
+    "task_start record": (
+        "Stream {stream} reaches its record of {name}",
+        "Earlier tasks are done.",
+    ),
+    "task_end record": ("Stream {stream} records {name}", "Whoever waits for the event may go on."),
+    "task_start reset": ("Stream {stream} reaches its reset of {name}", "Earlier tasks are done."),
+    "task_end reset": ("Stream {stream} resets {name}", "A later wait needs a new record."),
+    "task_start wait": (
+        "Stream {stream} waits for {name}",
+        "Nothing behind this task runs until the event is recorded. The host is not held up.",
+    ),
+    "task_end wait": ("Stream {stream} stops waiting for {name}", "The event has been recorded."),
+    "submit record": ("{who} queues a record of {name} on stream {stream}", _QUEUED),
+    "submit reset": ("{who} queues a reset of {name} on stream {stream}", _QUEUED),
+    "submit wait": ("{who} queues a wait for {name} on stream {stream}", _QUEUED),
     "task_failed": (
         "{name} fails on stream {stream}",
         "The host learns of it only when it next synchronises.",
@@ -98,6 +118,7 @@ WORDING: dict[str, tuple[str, str]] = {
         "Stream {stream} need not wait for {subject}",
         "The event's record has already run, so no task is queued.",
     ),
+    "elapsed_time": ("{who} reads the time between two events", "{detail}"),
     "query": ("{who} asks about {subject}", "The answer, given without waiting, is: {detail}."),
     "synchronize": ("{who} is in step with {subject}", "The work that it waited for is finished."),
     # The Graph Engine
@@ -105,6 +126,10 @@ WORDING: dict[str, tuple[str, str]] = {
     "load": (
         "Loading {name}",
         "GE first checks that the card has enough memory, streams and events for it.",
+    ),
+    "load reload": (
+        "Loading {name} again",
+        "It was evicted, so its weights must be copied to the card once more.",
     ),
     "loaded": ("{name} is loaded", "Its weights are on the card, and it can run."),
     "already_loaded": ("{name} is already loaded", "There is nothing to do."),

@@ -17,10 +17,11 @@ from explorer.charts.style import COLOURS, GREY, faded, plain, rgb
 MAX_BARS = 600
 LANE_PIXELS = 22
 _PICTURE_COLUMNS = 700
-_CHARACTERS_ACROSS = 85  # about how much text the narrowest chart holds
+_CHARACTERS_ACROSS = 70  # about how much text the narrowest chart holds
 
 
 class _Look(NamedTuple):
+    key: str
     verb: str
     opacity: float
     top: int  # pixels within the lane
@@ -28,10 +29,10 @@ class _Look(NamedTuple):
 
 
 _LOOKS = {
-    "run": _Look("", 0.9, 2, 17),
-    "load": _Look("load ", 0.4, 2, 17),
-    "evict": _Look("evict ", 0.95, 2, 7),
-    "wait": _Look("waits for ", 0.7, 18, 21),
+    "run": _Look("running", "", 0.9, 2, 17),
+    "load": _Look("loading", "load ", 0.4, 2, 17),
+    "evict": _Look("evicting", "evict ", 0.95, 0, 5),
+    "wait": _Look("waiting", "waits for ", 0.7, 18, 20),
 }
 
 
@@ -49,6 +50,7 @@ class LanesPlot:
         colours = np.array([scene.palette.index(owner) for owner in self._owners], dtype=np.int64)
         waits = self._activity == ACTIVITIES.index("wait")
         self._colour = np.where(waits, len(COLOURS), colours[self._owner])
+        self._present = [ACTIVITIES[i] for i in np.flatnonzero(np.bincount(self._activity))]
         self._colours = (*COLOURS, GREY)
 
     def draw(self, window: Window) -> Drawing:
@@ -64,9 +66,7 @@ class LanesPlot:
             | {"fillcolor": faded(GREY, 0.08), "line": {"width": 0}, "layer": "below"}
             for lane in range(0, len(self._lanes), 2)
         ]
-        # An axis is drawn only if some trace is on it.
-        anchor = {"type": "scatter", "x": [None], "y": [None], "showlegend": False}
-        drawing = Drawing([anchor], yaxis, stripes)
+        drawing = Drawing([_key(_LOOKS[name]) for name in self._present], yaxis, stripes)
         groups = [(name, shown[self._activity[shown] == i]) for i, name in enumerate(ACTIVITIES)]
         if len(shown) <= MAX_BARS:
             drawing.traces += [self._bars(name, rows, window) for name, rows in groups if len(rows)]
@@ -145,6 +145,13 @@ class LanesPlot:
             "sizey": lanes,
             "sizing": "stretch",
         }
+
+
+def _key(look: _Look) -> Props:
+    """A legend entry. It also keeps the axis in sight when there are no bars."""
+    line = {"color": faded(GREY, look.opacity), "width": min(look.bottom - look.top, 10)}
+    empty = {"type": "scatter", "mode": "lines", "x": [None], "y": [None]}
+    return {**empty, "name": look.key, "line": line, "showlegend": True}
 
 
 def _shortened(name: str) -> str:

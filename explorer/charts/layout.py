@@ -1,5 +1,6 @@
 """Puts subplots above one another. Figures are plain dicts, since validating them is slow."""
 
+import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -10,7 +11,8 @@ from explorer.charts.style import CLEAR, GRID, TEXT
 Props = dict[str, Any]
 
 # The margins are fixed, so that the dashboard can place its cursor without asking plotly.
-LEFT, RIGHT, BOTTOM, GAP = 132, 14, 38, 16
+LEFT, RIGHT, TOP, BOTTOM, GAP = 52, 14, 4, 38, 16
+_LETTER = 6.2  # about the width of one, in a lane's name
 _LEGEND_ROW, _LEGEND_COLUMNS = 20, 4
 
 
@@ -33,12 +35,12 @@ class Subplot(Protocol):
     def draw(self, window: Window) -> Drawing: ...
 
 
-def compose(subplots: Sequence[Subplot], window: Window) -> Props:
+def compose(subplots: Sequence[Subplot], window: Window, *, legend: bool = True) -> Props:
     shown = [subplot for subplot in subplots if subplot.height]
     inner = sum(subplot.height + GAP for subplot in shown) - GAP if shown else 80
     data: list[Props] = []
     layout: Props = {"shapes": [], "annotations": [], "images": []}
-    top, y = inner, "y"
+    top, y, left = inner, "y", LEFT
     for number, subplot in enumerate(shown, start=1):
         suffix = str(number) if number > 1 else ""
         y, drawing = f"y{suffix}", subplot.draw(window)
@@ -52,6 +54,8 @@ def compose(subplots: Sequence[Subplot], window: Window) -> Props:
             "gridcolor": GRID,
             **drawing.yaxis,
         }
+        names = drawing.yaxis.get("ticktext", [])
+        left = max([left, *(round(len(html.unescape(x)) * _LETTER) + 6 for x in names)])
         top -= subplot.height + GAP
     if not shown:
         layout["yaxis"] = {"visible": False}
@@ -60,18 +64,18 @@ def compose(subplots: Sequence[Subplot], window: Window) -> Props:
         ]
 
     entries = sum(bool(trace.get("showlegend")) for trace in data)
-    head = 10 + _LEGEND_ROW * -(-entries // _LEGEND_COLUMNS)
+    head = TOP + (10 + _LEGEND_ROW * -(-entries // _LEGEND_COLUMNS) if legend else 0)
     layout |= {
         "template": {},
         "meta": {"zoomed": window != window.axis.window()},
         "height": head + inner + BOTTOM,
-        "margin": {"l": LEFT, "r": RIGHT, "t": head, "b": BOTTOM, "autoexpand": False},
+        "margin": {"l": left, "r": RIGHT, "t": head, "b": BOTTOM, "autoexpand": False},
         "paper_bgcolor": CLEAR,
         "plot_bgcolor": CLEAR,
         "font": {"color": TEXT, "size": 11, "family": "system-ui, sans-serif"},
         "barmode": "overlay",
         "hovermode": "closest",
-        "showlegend": True,
+        "showlegend": legend,
         "legend": {
             "orientation": "h",
             "traceorder": "normal",

@@ -38,6 +38,7 @@ class MemoryPlot:
             [*self._bands(window), *self._counters(window), *self._marks(window)],
             {
                 "range": [0, self._top * 1.14],
+                "ticklabelstandoff": 4,
                 "title": {"text": f"memory ({self._unit_name})", "font": {"size": 11}},
             },
         )
@@ -119,8 +120,8 @@ class MemoryPlot:
                     "mode": "markers",
                     "name": name,
                     "x": window.axis.x(steps[starts]),
-                    "y": np.full(len(starts), self._top * (1.1 if name == "failure" else 1.045)),
-                    "marker": {"symbol": symbol, "size": 9, "color": colour},
+                    "y": np.full(len(starts), self._top * (1.105 if name == "failure" else 1.05)),
+                    "marker": {"symbol": symbol, "size": 11, "color": colour},
                     "text": texts,
                     "hoverinfo": "text",
                     "showlegend": True,

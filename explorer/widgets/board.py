@@ -17,7 +17,7 @@ from explorer.widgets.live import LiveControls
 from explorer.widgets.markup import tag
 from explorer.widgets.opener import Opener
 from explorer.widgets.panel import Panel
-from explorer.widgets.source import Openable, Progress, Source
+from explorer.widgets.source import Openable, Source
 from explorer.widgets.state_view import StateView
 from explorer.widgets.story_view import StoryView
 from explorer.widgets.tab_bar import TabBar
@@ -42,11 +42,12 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
     def __init__(self, source: Openable, step: int | None) -> None:
         opened = Source.of(source)
         super().__init__()
-        self.add_class("npu")
+        self.add_class("npu").add_class("mathjax_ignore")
         self._step = 0
         self._events = events = Events(self._report)
         self._banner = ipywidgets.HTML().add_class("npu-banner")
-        self._opener = Opener(events, self._open)
+        self._bar = ipywidgets.FloatProgress(max=1).add_class("npu-progress")
+        self._opener = Opener(events, self._open, self._progress)
         self._toolbar = Toolbar(
             events,
             choose=self._open,
@@ -64,6 +65,7 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
         left = ipywidgets.VBox([self._chart, self._tabs.widget]).add_class("npu-main")
         right = ipywidgets.VBox([self._state, self._story, self._live.widget]).add_class("npu-side")
         self.children = [
+            self._bar,
             self._toolbar.widget,
             self._opener.widget,
             self._transport.widget,
@@ -140,13 +142,13 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
         self._chart.use_axis(Axis(self.trace, by))
         self._chart.move_cursor(self._step)
 
-    def _open(self, given: Openable, progress: Progress | None = None) -> None:
+    def _open(self, given: Openable) -> None:
         with self._working():
-            self._show(Source.of(given, progress), None)
+            self._show(Source.of(given, self._progress), None)
 
     def _replay(self, settings: dict[str, Any]) -> None:
         with self._working():
-            source = self._shown.replayed(settings)
+            source = self._shown.replayed(settings, self._progress)
             at_end = self._step == self.trace.steps - 1
             self._show(source, source.trace.steps - 1 if at_end else self._step, self._scene.device)
 
@@ -167,9 +169,13 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             yield
         finally:
             self.remove_class("npu-working")
+            self._progress(0, 1)
             with self._events.muted():  # after a failure, the menus go back to what is shown
                 self._toolbar.show(self._shown, self._scene)
 
+    def _progress(self, done: int, total: int) -> None:
+        self._bar.value = round(done / max(total, 1), 2)
+
     def _report(self, message: str) -> None:
-        self._banner.value = tag("div", message, role="alert", css="mathjax_ignore")
+        self._banner.value = tag("div", message, role="alert")
         set_visible(self._banner, message)

@@ -68,7 +68,7 @@ class Chart(anywidget.AnyWidget):
 
     def _draw(self, window: Window) -> None:
         self.window = window
-        self.figure = to_json_plotly(compose(self._subplots, window))
+        self.figure = to_json_plotly(compose(self._subplots, window, legend=False))
 
     def _send_library(self, _: object, content: dict[str, Any], __: object) -> None:
         if content["type"] == "library":

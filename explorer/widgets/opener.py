@@ -25,15 +25,17 @@ class Upload(anywidget.AnyWidget):
 
 
 class Opener:
-    def __init__(self, events: Events, open_file: Callable[[Path | str, Progress], None]) -> None:
+    def __init__(
+        self, events: Events, open_file: Callable[[Path | str], None], progress: Progress
+    ) -> None:
         self._open_file = open_file
+        self._progress = progress
         self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self.path = ipywidgets.Text(placeholder="Path of a scenario, export, recording or .om file")
+        self.path = ipywidgets.Text(placeholder="Path of a scenario, an export or an .om model")
         self.path.add_class("npu-grow")
         self.confirm = button("Open", "Open the file at this path")
         self.upload = Upload()
-        self._bar = ipywidgets.FloatProgress(max=1, layout={"display": "none"})
-        self.widget = line("npu-open", self.path, self.confirm, self.upload, self._bar)
+        self.widget = line("npu-open", self.path, self.confirm, self.upload)
         self.widget.layout.display = "none"
         events.on_click(self.confirm, self._open_path)
         # The text box sends a message when Enter is pressed in it.
@@ -50,15 +52,8 @@ class Opener:
         self._open(path)
 
     def _open(self, path: Path | str) -> None:
-        try:
-            self._open_file(path, self._progress)
-        finally:
-            self._bar.layout.display = "none"
+        self._open_file(path)
         self.widget.layout.display = "none"
-
-    def _progress(self, done: int, total: int) -> None:
-        self._bar.layout.display = None
-        self._bar.value = round(done / max(total, 1), 2)
 
     def _receive(self, piece: dict[str, Any], buffers: list[Any]) -> None:
         name = Path(piece["name"]).name

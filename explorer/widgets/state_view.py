@@ -30,7 +30,7 @@ class StateView:
         )
 
     def _model(self, model: ModelState) -> Html:
-        queued = f", {model.waiting:,} queued" if model.waiting else ""
+        queued = f", {model.waiting:,} waiting" if model.waiting else ""
         return tag(
             "span",
             markup.owner(model.name, self._palette),

@@ -48,12 +48,13 @@ class StoryView:
 
     def _sum(self, admission: Sum, step: int) -> Html:
         def amount(value: int) -> Html:
-            return markup.size(value) if admission.resource == "memory" else join([f"{value:,}"])
+            size = markup.size(abs(value)) if admission.resource == "memory" else f"{abs(value):,}"
+            return join(["−" if value < 0 else "", size])
 
         rows = []
         for side, total, terms in (
             (f"“{admission.model}” needs", admission.need, admission.need_terms),
-            ("GE may use", admission.have, admission.have_terms),
+            ("Usable on the card", admission.have, admission.have_terms),
         ):
             rows.append(row(side, amount(total), css="npu-total", step=admission.step))
             rows += [row(term, amount(value), css="npu-term") for term, value in terms]

@@ -23,12 +23,15 @@ class Toolbar:
         pick_device: Callable[[int], None],
         toggle_opener: Callable[[], None],
     ) -> None:
-        self._gallery = [(each.title or name, name) for name, each in gallery().items()]
+        self._gallery = [
+            ((each.title or name) + (" (slow)" if each.slow else ""), name)
+            for name, each in gallery().items()
+        ]
         self.scenario = dropdown("Scenario", "npu-scenario", "Run a scenario of the gallery")
         self.profile = dropdown("Device", "npu-profile", "Replay on another chip")
         self.eviction = dropdown("Eviction", "npu-eviction", "Replay with another eviction order")
         self.device = dropdown("Show", "npu-device", "The device that the charts and tables show")
-        self.open = button("Open…", "Open a scenario, an export or a recording")
+        self.open = button("Open…", "Open a scenario or a trace")
         self.export = ExportMenu(events)
         self.widget = line(
             "npu-toolbar",

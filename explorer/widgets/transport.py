@@ -53,11 +53,11 @@ class Transport:
         events.on_click(self.previous, lambda: self._seek(preceding, self._landmarks))
         events.on_click(self.next, lambda: self._seek(following, self._landmarks))
         events.on_change(self.play, self._tick)
-        events.on_change(self.slider, lambda step: step == self._step or go_to(step))
+        events.on_change(self.slider, self._slide)
         events.on_change(self.landmark, lambda _: self.show_step(self._step))
         events.on_change(self.every_row, lambda _: go_to(self._step))
         events.on_change(self.by, use_axis)
-        self.play.observe(lambda change: change.new and events.call(self._rewind), "playing")
+        self.play.observe(lambda _: events.call(self._rewind), "playing")
 
     @property
     def stops(self) -> Ints:
@@ -91,8 +91,12 @@ class Transport:
         if (step := seek(steps, self._step)) is not None:
             self._go_to(step)
 
+    def _slide(self, step: int) -> None:
+        if step != self._step:
+            self._go_to(step)
+
     def _rewind(self) -> None:
-        if self._step == self.slider.max:
+        if self.play.playing and self._step == self.slider.max:
             self._go_to(0)
 
     def _tick(self, _: int) -> None:

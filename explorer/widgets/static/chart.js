@@ -1,5 +1,6 @@
 const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false };
 const DRAG_PIXELS = 4;
+const MARKS = { "triangle-down": "▼", x: "✖" };
 
 // The kernel sends plotly.js once for the whole page. Nothing comes from the network.
 function library(model) {
@@ -21,12 +22,27 @@ function child(parent, name, className, text = "") {
   return element;
 }
 
+// Plotly's legend has a fixed height. This one wraps to fit.
+function fillLegend(legend, data) {
+  legend.replaceChildren();
+  for (const { showlegend, name, fillcolor, line, marker } of data) {
+    if (!showlegend) continue;
+    const entry = child(legend, "span", "");
+    const swatch = child(entry, "i", "", marker ? MARKS[marker.symbol] : "");
+    if (marker) swatch.style.color = marker.color;
+    else swatch.style.cssText = `background:${fillcolor ?? line.color};height:${line.width || 10}px`;
+    entry.append(new DOMParser().parseFromString(name, "text/html").body.textContent);
+  }
+}
+
 export default {
   render({ model, el }) {
-    const plot = child(el, "div", "npu-plot");
-    const cursor = child(el, "div", "npu-cursor");
+    const legend = child(el, "div", "npu-legend");
+    const area = child(el, "div", "npu-area");
+    const plot = child(area, "div", "npu-plot");
+    const cursor = child(area, "div", "npu-cursor");
     const reset = child(el, "button", "npu-reset", "Show all");
-    const hint = child(el, "div", "npu-hint", "Click to move the cursor, drag to zoom");
+    const hint = child(el, "div", "npu-hint", "drag to zoom");
     let Plotly, pressed, listening;
 
     const frame = () => {
@@ -49,7 +65,8 @@ export default {
     const draw = async () => {
       if (!model.get("figure")) return;
       const { data, layout } = JSON.parse(model.get("figure"));
-      el.style.minHeight = `${layout.height}px`;
+      area.style.height = `${layout.height}px`;
+      fillLegend(legend, data);
       reset.hidden = !layout.meta.zoomed;
       hint.hidden = layout.meta.zoomed;
       if (!Plotly || !el.clientWidth) return;
@@ -72,7 +89,7 @@ export default {
       if (!down || down.button !== 0 || !plot.layout) return;
       if (Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > DRAG_PIXELS) return;
       const { margin, low, high, pixel, bottom } = frame();
-      const box = el.getBoundingClientRect();
+      const box = area.getBoundingClientRect();
       const x = low + (event.clientX - box.left - margin.l) * pixel;
       const y = event.clientY - box.top;
       if (x >= low && x <= high && y >= margin.t && y <= bottom) {

@@ -1,0 +1,76 @@
+import pytest
+
+import explorer as ex
+from explorer.analysis.story import Narrator
+from explorer.analysis.wording import WORDING
+from explorer.units import GiB
+from tests.analysis.runs import CARD, crowded, model, recording, steps_of
+
+
+@pytest.fixture(scope="module")
+def trace():
+    with crowded() as sim:
+        return sim.trace
+
+
+def test_an_eviction_says_what_was_needed_and_what_is_still_missing(trace):
+    first, second = (Narrator(trace).tell(step) for step in steps_of(trace, "evicted"))
+    assert first.headline == "Evicted “chat”"
+    assert first.text.startswith(
+        "“large” needs 24.0 GiB, but only 7.0 GiB can be used. "
+        "This freed 12.0 GiB, still 5.0 GiB short."
+    )
+    assert "only 19.0 GiB can be used. This freed 8.0 GiB, which is enough." in second.text
+
+
+def test_a_sum_lists_its_terms_and_the_candidates_so_far(trace):
+    first, second = (Narrator(trace).tell(step).sum for step in steps_of(trace, "evicted"))
+    assert first.need_terms == [("weights", 20 * GiB), ("features", 4 * GiB)]
+    assert first.have == 7 * GiB - 4096  # the context's overflow flags
+    assert [x.name for x in first.candidates] == ["pinned", "chat"]
+    assert first.candidates[0].reason == "has HCCL tasks"
+    assert [(x.name, x.freed) for x in second.candidates] == [
+        ("pinned", None),
+        ("chat", 12 * GiB),
+        ("vision", 8 * GiB),
+    ]
+
+
+def test_causes_lead_back_to_the_request(trace):
+    story = Narrator(trace).tell(steps_of(trace, "evicted")[0])
+    assert [headline for _, headline in story.causes] == [
+        "Evicting “chat”",
+        "“large” fails the memory check",
+        "Loading “large”",
+        "Request 0 asks to run “large”",
+    ]
+    assert story.causes[-1][0] == steps_of(trace, "request")[0]
+
+
+def test_a_failed_load_shows_the_check_that_it_did_not_meet():
+    with ex.Simulation(CARD) as sim, pytest.raises(ex.GeError):
+        sim.ge.load(sim.ge.add(model("huge", 36)))
+    story = Narrator(sim.trace).tell(steps_of(sim.trace, "load_failed")[0])
+    assert (story.sum.need, story.sum.have) == (40 * GiB, 31 * GiB - 4096)
+
+
+def test_stream_shortages_are_counted_not_sized():
+    with ex.Simulation({**CARD, "streams": 8}) as sim:
+        for name in "ab":
+            sim.ge.load(sim.ge.add(model(name, 1, streams=4)))
+    text = Narrator(sim.trace).tell(steps_of(sim.trace, "evicted")[0]).text
+    assert "needs 5 streams, but only 2 streams can be used. This freed 5 streams" in text
+
+
+def test_an_unknown_kind_falls_back_on_its_detail():
+    log = {"kind": ["cache_trim"], "subject": "pool", "size_bytes": 2048, "detail": "It {shrank}."}
+    story = Narrator(recording(log=log)).tell(0)
+    assert (story.headline, story.text) == ("Cache trim: pool (2.0 KiB)", "It {shrank}.")
+
+
+def test_every_wording_reads_well_on_a_row_that_has_only_its_kind():
+    kinds, _, details = zip(*(key.partition(" ") for key in WORDING), strict=True)
+    narrator = Narrator(recording(log={"kind": kinds, "detail": details}))
+    for step in range(len(kinds)):
+        story = narrator.tell(step)
+        assert story.headline and "None" not in story.headline + story.text
