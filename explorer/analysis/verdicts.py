@@ -8,7 +8,7 @@ from explorer.analysis.symptoms import Symptom, find_symptoms
 from explorer.errors import InputError, LimitError
 from explorer.units import GiB, MiB, format_count, format_size
 
-MAX_CHARACTERS = 16_000_000
+MAX_CHARACTERS = 4_000_000
 
 _SHARES = {
     "live": "in use by tensors",

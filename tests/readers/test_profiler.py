@@ -158,6 +158,18 @@ def test_a_bad_cell_is_named(opened, old, new, message):
         opened(OPERATORS.replace(old, new))
 
 
+def test_an_odd_component_or_a_gap_never_changes_a_peak_in_silence(opened):
+    trace = opened(RECORDS + f"LATER,{T},900.0,900.0,NPU:0\nGE,{T},1.0,,NPU:0\n")
+    assert peaks(trace) == [16 * MiB, 100 * MiB, None]
+    assert "LATER" in trace.notes[0] and "line 8" in trace.notes[1]
+    with pytest.raises(InputError, match=r"'APP\.' is not a component"):
+        opened(MODULES.replace("APP", "APP.", 1))
+
+
+def test_nameless_operators_are_not_taken_for_mindspore(opened):
+    assert peaks(opened(re.sub(r"aten::\w+", "", OPERATORS))) == [16 * MiB, 42 * MiB, None]
+
+
 def test_host_rows_are_skipped_and_counted(opened):
     trace = opened(OPERATORS + f"aten::to,999999.0,{T},,,999.0,999.0,,,,CPU\n")
     assert peaks(trace)[0] == 16 * MiB

@@ -8,7 +8,9 @@ import pandas as pd
 
 from explorer.readers.profiler.cells import Integers, Labels, Times
 from explorer.trace import NULL, Recorder, Trace
-from explorer.trace.schema import INT, OPTIONAL, ROW, SCHEMA, TEXT, TIME
+from explorer.trace.frames import text_column
+from explorer.trace.recorder import Symbols
+from explorer.trace.schema import INT, ROW, SCHEMA, TEXT, TIME
 
 
 class Capture:
@@ -22,6 +24,7 @@ class Capture:
         self.timed = True
         self.framework = ""  # PTA or MindSpore, once a file has named it
         self._batches: dict[str, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
+        self._symbols = Symbols()
         self._streams: dict[tuple[int, str], int] = {}
 
     def rows(self, frame: str) -> int:
@@ -30,6 +33,9 @@ class Capture:
     def add(self, frame: str, count: int, **columns: Any) -> Integers:
         """Append `count` rows and return their numbers."""
         first = self.rows(frame)
+        for name in columns:
+            if SCHEMA[frame].get(name) == TEXT:
+                columns[name] = self._encode(columns[name])
         self._batches[frame].append((count, columns))
         return np.arange(first, first + count)
 
@@ -73,7 +79,9 @@ class Capture:
         times = np.full(len(times), NULL) if origin is None else times - origin
         self.add("devices", len(devices), id=devices)
 
-        frames: dict[str, Any] = {}
+        texts = np.array(list(self._symbols), dtype=object)
+        empty = Recorder().snapshot(source="profiler")
+        frames = {name: empty[name] for name in SCHEMA}
         for name in ("log", "allocations", "streams", "tasks", "counters", "devices"):
             columns: dict[str, Any] = {}
             rows: Any = order if name == "log" else slice(None)
@@ -90,25 +98,31 @@ class Capture:
                 else:
                     values = times if column == "time_ns" else self._column(name, column)
                 values = values[rows]
-                plain = kind in (TEXT, INT)
-                columns[column] = (
-                    values if plain else pd.arrays.IntegerArray(values, values == NULL)
-                )
-            frames[name] = columns
+                if kind == TEXT:
+                    columns[column] = text_column(values, texts)
+                elif kind == INT:
+                    columns[column] = values
+                else:
+                    columns[column] = pd.arrays.IntegerArray(values, values == NULL)
+            frames[name] = pd.DataFrame(columns, copy=False)
+            del self._batches[name]
         settings = {"start_time_ns": origin}
-        empty = Recorder().snapshot(
-            source="profiler", title=title, notes=self.notes, settings=settings
-        )
-        return empty.replace(**frames)
+        return Trace(frames, source="profiler", title=title, notes=self.notes, settings=settings)
 
-    def _column(self, frame: str, column: str) -> Any:
-        text = SCHEMA[frame].get(column, OPTIONAL) == TEXT
-        dtype, blank = (object, "") if text else (np.int64, NULL)
+    def _column(self, frame: str, column: str) -> Integers:
+        """A column of all batches. Text comes as its numbers in `_symbols`."""
+        blank = 0 if SCHEMA[frame].get(column) == TEXT else NULL
         parts = [
-            np.broadcast_to(np.asarray(columns.get(column, blank), dtype), count)
+            np.broadcast_to(columns.get(column, blank), count)
             for count, columns in self._batches[frame]
         ]
-        return np.concatenate([np.array([], dtype), *parts])
+        return np.concatenate([np.array([], np.int64), *parts])
+
+    def _encode(self, texts: Any) -> Any:
+        if isinstance(texts, str):
+            return self._symbols[texts]
+        codes, distinct = pd.factorize(texts)
+        return np.array([self._symbols[text] for text in distinct], np.int32)[codes]
 
 
 def _look_up(values: Integers, indices: Integers) -> Integers:

@@ -46,7 +46,7 @@ def labels(table: TextTable, column: str) -> Labels:
     if column not in table:
         return Labels(np.zeros(len(table), np.int64), [""])
     codes, names = pd.factorize(table.text(column).astype(object))
-    return Labels(codes, ["" if name in _MISSING else name for name in names])
+    return Labels(codes, ["" if name in _MISSING else name.strip("\0") for name in names])
 
 
 def sizes(table: TextTable, column: str, unit: int | Integers, signed: bool = False) -> Integers:
@@ -109,9 +109,9 @@ def refuse(table: TextTable, column: str, wrong: Flags, problem: str) -> None:
 
 def _cells(table: TextTable, column: str) -> tuple[Texts, Flags]:
     cells = table.text(column).copy()
-    absent = np.zeros(len(cells), dtype=bool)
-    for marker in _MISSING:
-        absent |= cells == marker
+    absent = np.strings.str_len(cells) <= max(map(len, _MISSING))
+    codes, short = pd.factorize(cells[absent].astype(object))
+    absent[absent] = np.array([cell in _MISSING for cell in short], dtype=bool)[codes]
     cells[absent] = "0"
     return cells, absent
 

@@ -33,6 +33,8 @@ def read_operators(capture: Capture, table: TextTable, devices: Integers) -> Non
     cells.refuse(table, "Release Time(us)", freed & (end < begin), "is before the allocation")
 
     framework = capture.framework or _guess_framework(table, names)
+    if framework == "MindSpore":
+        capture.notes.append(f"{table.name} is read as MindSpore's, whose MB is 1,024,000 bytes.")
     of_ge = names.where(lambda name: name.casefold().startswith("cann::"))
     pools = np.array([framework, "GE"], object)[of_ge.astype(int)]
     unit = np.where(of_ge | (framework == "PTA"), MiB, MINDSPORE_MB)
@@ -116,9 +118,9 @@ def _guess_framework(table: TextTable, names: cells.Labels) -> str:
     """MindSpore's operators have bare names. So do a few of PyTorch's; the unit then tells."""
     if any("::" in name and not name.casefold().startswith("cann::") for name in names.names):
         return "PTA"
-    bare = names.where(lambda name: "::" not in name)
-    if TOTALS[0] not in table:
-        return "MindSpore" if bare.any() else "PTA"
+    bare = names.where(lambda name: name != "" and "::" not in name)
+    if not bare.any():
+        return "PTA"
     whole_blocks = [
         (cells.sizes(table, TOTALS[0], unit)[bare] % 512 == 0).sum() for unit in (MiB, MINDSPORE_MB)
     ]

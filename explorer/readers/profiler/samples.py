@@ -1,5 +1,6 @@
 """memory_record.csv and npu_module_mem.csv: sampled totals."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,16 @@ from explorer.readers.profiler.capture import Capture
 from explorer.readers.profiler.cells import Integers
 from explorer.trace import NULL
 from explorer.trace.tables import TextTable
-from explorer.units import MiB
+from explorer.units import MiB, format_count
 
 MINDSPORE_MB = 1_024_000
 MEASURES = {"allocated": "Allocated", "reserved": "Reserved", "active": "Active"}
 
 # A sample gives the totals after whatever else happened at its time.
 _LAST = 2**62
-_NAMES = {name.casefold(): name for name in ("MindSpore", "MindSpore+GE")}
+_RECORDED = ("APP", "PTA", "GE", "PTA+GE", "MindSpore", "MindSpore+GE", "WORKSPACE")
+_NAMES = {name.casefold(): name for name in _RECORDED}
+_PLAIN_NAME = re.compile(r"[\w+ -]+", re.ASCII)
 
 
 def read_records(capture: Capture, table: TextTable, devices: Integers) -> None:
@@ -29,15 +32,24 @@ def read_records(capture: Capture, table: TextTable, devices: Integers) -> None:
     totals = {
         measure: cells.sizes(table, f"Total {word}(MB)", unit) for measure, word in MEASURES.items()
     }
+    # A component of a later release could be a pool or a sum, so it cannot be added to the rest.
+    if unknown := [name for name in components.names if name not in _RECORDED]:
+        capture.notes.append(
+            f"Warning: {table.name} has unknown components, which the peaks leave out: "
+            f"{', '.join(unknown[:10])}."
+        )
+    known = components.where(lambda name: name in _RECORDED)
+    _note_gaps(capture, table, totals["reserved"])
     shown = np.where(totals["allocated"] == NULL, totals["reserved"], totals["allocated"])
     steps = capture.log("sample", times, _LAST, device=devices, subject=names, size_bytes=shown)
     for measure, sizes in totals.items():
-        add_counters(capture, steps, devices, names, measure, sizes)
+        add_counters(capture, steps, devices, names, measure, np.where(known, sizes, NULL))
 
 
 def read_modules(capture: Capture, table: TextTable, devices: Integers) -> None:
     components, times = _components_and_times(capture, table)
     sizes = cells.sizes(table, "Total Reserved(MB)", MiB)
+    _note_gaps(capture, table, sizes)
     # All modules are sampled at once: one step. Rounded times repeat, hence the count of repeats.
     keys = pd.DataFrame({"time": times, "device": devices, "component": components.codes})
     keys["repeat"] = keys.groupby(["time", "device", "component"]).cumcount()
@@ -67,10 +79,19 @@ def add_counters(
     )
 
 
+def _note_gaps(capture: Capture, table: TextTable, reserved: Integers) -> None:
+    if len(lines := table.lines[reserved == NULL]):
+        capture.notes.append(
+            f"Warning: {table.name} has no reserved total in {format_count(len(lines), 'row')}, "
+            f"first on line {lines[0]}. The peaks may be too low."
+        )
+
+
 def _components_and_times(capture: Capture, table: TextTable) -> tuple[cells.Labels, Integers]:
     found, times = cells.labels(table, "Component"), cells.times(table, "Timestamp(us)")
     cells.refuse(table, "Timestamp(us)", times.nanoseconds == NULL, "is not a time")
-    cells.refuse(table, "Component", found.where(lambda name: not name), "is not a component")
+    odd = found.where(lambda name: not _PLAIN_NAME.fullmatch(name))
+    cells.refuse(table, "Component", odd, "is not a component")
     capture.check_times(table.name, times)
     spelled = [_NAMES.get(name.casefold(), name.upper()) for name in found.names]
     codes, names = pd.factorize(np.array(spelled, object))
