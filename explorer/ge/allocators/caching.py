@@ -7,7 +7,6 @@ from explorer.engine import whole_call
 from explorer.errors import AclError
 from explorer.ge.allocators.pool import Pool, free_chunks
 from explorer.ge.allocators.regions import Regions, Span, whole
-from explorer.trace import NULL
 from explorer.units import GiB, KiB, MiB, Size, parse_size, round_up
 
 ROUNDING = 512
@@ -24,7 +23,6 @@ class CachingAllocator(Pool):
         name = f"GE cache of {stream.name}" if stream else "GE cache"
         super().__init__(acl, device, name, stream)
         self._bins = [Regions() for _ in BIN_LIMITS]
-        self._freed_step = NULL
 
     @whole_call
     def malloc(self, size: Size, *, owner: str = "program", purpose: str = "buffer") -> Block:
@@ -35,9 +33,9 @@ class CachingAllocator(Pool):
             raise self._failure(requested, owner, purpose, error.message, error) from error
         return self._hand_out(span, requested, owner, purpose)
 
-    def trim(self) -> None:
-        """TryFreeBlocks: return the chunks that are wholly free, without synchronising."""
-        chunks = [chunk for regions in self._bins for chunk in regions.withdraw_idle()]
+    def trim(self, *, synchronize: bool = False) -> None:
+        """TryFreeBlocks: return the chunks that are wholly free."""
+        chunks = self._withdraw_idle(*self._bins, synchronize=synchronize)
         free_chunks(self._acl, self.name, chunks, self._freed_step)
 
     def _place(self, size: int) -> Span:
@@ -64,4 +62,3 @@ class CachingAllocator(Pool):
 
     def _keep(self, span: Span) -> None:
         self._bins[bin_of(span.parent.requested)].give_back(span)
-        self._freed_step = self.engine.steps - 1

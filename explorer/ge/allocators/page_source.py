@@ -1,9 +1,10 @@
 """The device-wide pool behind RT2's allocators. What one of them recycles, any other can use."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from explorer.acl import Runtime
-from explorer.engine import Semaphore
+from explorer.engine import HostThread, Semaphore
 from explorer.errors import AclError
 from explorer.ge.allocators.pool import free_chunks, log_trim
 from explorer.ge.allocators.regions import Regions, Span, whole
@@ -22,6 +23,7 @@ class PageSource(ABC):
         self._acl = acl
         self._regions = Regions()
         self._returned_step = NULL
+        self._has_seen: set[HostThread] = set()  # the latest return
 
     @abstractmethod
     def take(self, size: int) -> Span | None:
@@ -31,9 +33,27 @@ class PageSource(ABC):
     def trim(self) -> None:
         """Return idle memory to the device. No queued task uses it, so this never waits."""
 
-    def give_back(self, span: Span) -> None:
-        self._regions.give_back(span)
-        self._returned_step = self._acl.engine.steps - 1
+    def give_back(self, spans: Sequence[Span], freed_step: int) -> None:
+        engine = self._acl.engine
+        self._follow_returns()
+        for span in spans:
+            self._regions.give_back(span)
+        self._returned_step = engine.log(
+            "recycle",
+            NAME,
+            device=self.device,
+            size=sum(span.size for span in spans),
+            detail=f"Idle pages go back to the {NAME}, where any stream can use them.",
+            after=freed_step,
+        )
+        self._has_seen = {engine.current}
+
+    def _follow_returns(self) -> None:
+        """Record that the pool's lock puts this thread after those that gave spans back."""
+        engine = self._acl.engine
+        if self._returned_step != NULL and engine.current not in self._has_seen:
+            self._has_seen.add(engine.current)
+            engine.log("synchronize", NAME, device=self.device, after=self._returned_step)
 
 
 def over_ceiling(regions: Regions, growth: int, ceiling: int) -> bool:
@@ -65,6 +85,7 @@ class ChunkSource(PageSource):
                 chunk_size, owner=NAME, purpose="cache", padding=False, backs=NAME
             )
             regions.add(whole(chunk))
+        self._follow_returns()
         return regions.take_back(free, size)
 
 
@@ -88,6 +109,7 @@ class ExpandableSource(PageSource):
             if (free := self._regions.best_fit(size)) is None:
                 return None
             span = self._regions.take_front(free, size)
+            self._follow_returns()
             try:
                 memory.grow_to(self._end_of(span))
             except AclError:
@@ -96,9 +118,9 @@ class ExpandableSource(PageSource):
             self._ends.add(self._end_of(span))
         return span
 
-    def give_back(self, span: Span) -> None:
-        super().give_back(span)
-        self._ends.remove(self._end_of(span))
+    def give_back(self, spans: Sequence[Span], freed_step: int) -> None:
+        super().give_back(spans, freed_step)
+        self._ends.difference_update(self._end_of(span) for span in spans)
 
     def trim(self) -> None:
         memory = self._memory
@@ -111,6 +133,7 @@ class ExpandableSource(PageSource):
                 with self._acl.engine.because(step):
                     memory.shrink_to(in_use)
             if self._regions.withdraw_idle():
+                self._follow_returns()
                 memory.release()
 
     def _end_of(self, span: Span) -> int:

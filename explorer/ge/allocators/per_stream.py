@@ -35,8 +35,7 @@ class NpuMemoryAllocator(CachingAllocator):
         """ClearStream: synchronise and trim, and leave the pools that others may raid."""
         try:
             with self._acl.on_device(self._device.id):
-                self._synchronize()
-            self.trim()
+                self.trim(synchronize=True)
         except AclError as error:
             self.engine.recover(error)
         if self in self._known:
@@ -49,6 +48,5 @@ class NpuMemoryAllocator(CachingAllocator):
             except AclError as error:
                 self.engine.recover(error)
             with self.engine.because(self.engine.steps - 1):  # the failure just logged
-                pool._synchronize()
-                pool.trim()
+                pool.trim(synchronize=True)
         return self._place(size)

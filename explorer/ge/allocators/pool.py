@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from explorer.acl import Block, Runtime, Stream, checks
 from explorer.engine import whole_call
 from explorer.errors import GeError, SimulatedError
-from explorer.ge.allocators.regions import Span
+from explorer.ge.allocators.regions import Regions, Span
 from explorer.ge.lease import Lease
 from explorer.ge.status import GeStatus
 from explorer.trace import NULL
@@ -23,6 +23,7 @@ class Pool(ABC):
         self.engine = acl.engine
         self._device = acl.devices[device]
         self._live: dict[Block, Span] = {}
+        self._freed_step = NULL
 
     @abstractmethod
     def malloc(self, size: Size, *, owner: str = "program", purpose: str = "buffer") -> Block:
@@ -37,6 +38,7 @@ class Pool(ABC):
             error = GeError(GeStatus.PARAM_INVALID, "pool_free", message)
             raise self.engine.fail(error, block.owner, device=self._device.id, allocator=self.name)
         self._device.ledger.close(block)
+        self._freed_step = self.engine.steps - 1
         self._keep(self._live.pop(block))
 
     def lease(self, size: int, owner: str, purpose: str) -> Lease:
@@ -63,9 +65,17 @@ class Pool(ABC):
         self._live[block] = span
         return block
 
-    def _synchronize(self) -> None:
-        if self.stream and self.stream.live:
-            self.stream.synchronize()
+    def _withdraw_idle(self, *bins: Regions, synchronize: bool) -> list[Span]:
+        """What another thread frees during the wait may still be in use, and so is left."""
+        idle = [(regions, region) for regions in bins for region in regions.withdraw_idle()]
+        try:
+            if synchronize and self.stream and self.stream.live:
+                self.stream.synchronize()
+        except BaseException:
+            for regions, region in idle:
+                regions.add(region)
+            raise
+        return [region for _, region in idle]
 
     def _failure(
         self, size: int, owner: str, purpose: str, why: str, cause: SimulatedError | None = None

@@ -45,10 +45,10 @@ class ScalableAllocator(Pool):
             return lease.from_external(self._acl, external, size, owner)
         return super().lease(size, owner, purpose)
 
-    def recycle(self) -> None:
-        """Pass wholly free spans to the device's pool. The stream must have been synchronised."""
-        for region in self._regions.withdraw_idle():
-            self._source.give_back(region)
+    def recycle(self, *, synchronize: bool = False) -> None:
+        """Pass wholly free spans to the device's pool, once no queued task uses them."""
+        if spans := self._withdraw_idle(self._regions, synchronize=synchronize):
+            self._source.give_back(spans, self._freed_step)
 
     def close(self) -> None:
         self.recycle()
@@ -68,8 +68,7 @@ class ScalableAllocator(Pool):
                     return span
             except AclError as error:
                 self.engine.recover(error)
-            pool._synchronize()
-            pool.recycle()
+            pool.recycle(synchronize=True)
         return self._place(size)
 
     def _place(self, size: int) -> Span | None:

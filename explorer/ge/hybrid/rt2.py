@@ -64,12 +64,10 @@ class Rt2Backend(Backend):
         inputs: Block | HostBuffer | None,
         outputs: Block | HostBuffer | None,
     ) -> Lease | None:
-        try:
-            return super()._execute(sizes, stream, inputs, outputs)
-        finally:
-            for used in (stream, *self._branches):
-                if used in self._pools and not used.queue.tasks:
-                    self._pools[used].recycle()
+        held = super()._execute(sizes, stream, inputs, outputs)
+        for used in (stream, *self._branches):
+            self._pool(used).recycle()
+        return held
 
     def _run(self, sizes: Sizes, stream: Stream, tensors: Tensors, held: list[Lease]) -> None:
         self._submit(sizes, stream, tensors, held)

@@ -188,3 +188,10 @@ def test_quirk_releasing_the_null_stream_misses_the_default_one(sim):
     assert "frees nothing" in quirks(sim) and used(sim) == 5 * MiB
     sim.ge.operators.release(sim.acl.default_stream)
     assert used(sim) == 0
+
+
+def test_releasing_a_busy_stream_frees_weights_that_are_in_use(sim):
+    stream = sim.acl.create_stream()
+    sim.ge.operators.run(LOOKUP, stream)
+    sim.ge.operators.release(stream)
+    assert sim.trace.findings["kind"].tolist() == ["use_after_free"]
