@@ -4,6 +4,7 @@ import pytest
 
 from explorer import AclError, InputError, Model, Simulation
 from explorer.analysis.snapshot_export import pool_names, snapshot_bytes, write_snapshot
+from explorer.mindspore import MindSpore
 from explorer.readers.snapshot import read_snapshot
 from explorer.torch_npu import CachingAllocator
 from explorer.units import MiB
@@ -57,10 +58,21 @@ def test_the_viewer_gets_gaps_pending_frees_and_failures():
 
 def test_ges_pools_export(tmp_path):
     sim = Simulation()
-    sim.ge.run(sim.ge.add(Model("chat", weights="1 GiB", features="64 MiB", variables={"w": "8 MiB"})))
+    sim.ge.run(
+        sim.ge.add(Model("chat", weights="1 GiB", features="64 MiB", variables={"w": "8 MiB"}))
+    )
     assert pool_names(sim.trace)
     for name in pool_names(sim.trace):
         assert_exports_whole(sim.trace, name, tmp_path)
+
+
+@pytest.mark.parametrize("vmm", [False, True])
+def test_mindspores_pool_exports(tmp_path, vmm):
+    sim = Simulation()
+    mindspore = MindSpore(sim.acl, vmm=vmm)
+    blocks = [mindspore.allocate(size * MiB, owner=f"tensor {size}") for size in (3, 1500, 40)]
+    mindspore.free(blocks[1])
+    assert_exports_whole(sim.trace, mindspore.name, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["expandable", "with_empty_cache"])

@@ -1,4 +1,5 @@
 import json
+import pickle
 import random
 
 import pytest
@@ -45,6 +46,13 @@ def test_a_blind_prediction_equals_the_other_real_run(samples, name, conf, peak)
     result = replay(recording(samples, name), conf)
     assert result.peak_reserved_bytes == summarize(result.trace)["peak_reserved_bytes"] == peak
     assert result.check.addresses_matched == 2899
+
+
+@pytest.mark.parametrize("name", ["1768383987920985470", "expandable", "with_empty_cache"])
+def test_a_history_cut_by_max_entries_is_still_reproduced(samples, tmp_path, name):
+    whole = pickle.loads(recording(samples, name).read_bytes())
+    result = replay(save(tmp_path, whole["segments"], whole["device_traces"][0][5333:]))
+    assert result.check.addresses_matched == result.check.addresses_total > 0
 
 
 def test_the_recommendation_agrees_with_the_two_real_runs(samples):

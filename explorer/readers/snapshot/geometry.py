@@ -1,6 +1,7 @@
 """What the addresses give away: each block's segment, its real size, and the padding in use."""
 
 from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
@@ -67,45 +68,31 @@ def is_unpadded(history: History) -> bool:
 
 
 def place_blocks(history: History, padding: int) -> None:
-    """Give each block its segment and size, and each segment its size class.
-
-    History has only requests. A large block also takes the rest of its gap, if that is too small
-    to be split off, and the gap ends at the next live block.
-    """
+    """Give each block its segment and size, and each segment its size class."""
     block_size = Config().block_size
     starts: list[int] = []
     memory: dict[int, Span] = {}
     acquired: list[Span] = []
-    taken: dict[Span, list[int]] = {}  # the addresses of the live blocks in each large segment
-    older = [span.address for span in history.start if span.kind == "block"]
-    unplaced = len(older)
-    for action, span, _ in changes(history):
+    large = _LargeBlocks()
+    older = sum(span.kind != "workspace" for span in history.start)
+    for count, (action, span, _) in enumerate(changes(history)):
         address = span.address
         if action == ALLOC:
-            unplaced -= 1
-            size = span.size or block_size(span.requested, padding)
+            estimated = not span.size
+            span.size = span.size or block_size(span.requested, padding)
             index = bisect_right(starts, address)
             home = memory[starts[index - 1]] if index else None
             if home and address < home.address + home.size:
-                span.private = span.private or home.private
-                home.private = span.private
+                span.private = home.private = span.private or home.private
                 if home.small is None:
-                    home.small = size <= SMALL_LIMIT
+                    home.small = span.size <= SMALL_LIMIT
                 if home.kind == "segment":
                     span.parent = home
                     if not home.small:
-                        inside = taken.setdefault(home, [])
-                        insort(inside, address)
-                        ahead = older if unplaced >= 0 else inside
-                        index, end = bisect_right(ahead, address), home.address + home.size
-                        gap = (min(ahead[index], end) if index < len(ahead) else end) - address
-                        if not span.size and 0 < gap - size <= SMALL_LIMIT:
-                            size = gap
-            span.size = size
+                        large.add(span, home, estimated, older=count < older)
         elif action == FREE:
-            if span.parent in taken:
-                inside = taken[span.parent]
-                del inside[bisect_left(inside, address)]
+            if span.parent and not span.parent.small:
+                large.remove(span, span.parent)
         elif action == ACQUIRE:
             insort(starts, address)
             memory[address] = span
@@ -113,6 +100,40 @@ def place_blocks(history: History, padding: int) -> None:
         elif action in (RELEASE, FORCED_RELEASE):
             del starts[bisect_left(starts, address)]
     _classify_unused(acquired)
+
+
+class _LargeBlocks:
+    """History has only requests, but a large block also takes a rest too small to split off.
+
+    No hole in a large segment is that small, so such a gap belongs to the block below it.
+    """
+
+    def __init__(self) -> None:
+        self._live: defaultdict[Span, list[int]] = defaultdict(list)  # addresses, by segment
+        self._unsure: dict[int, Span] = {}  # older blocks: what lay above them is unknown
+
+    def add(self, block: Span, segment: Span, estimated: bool, *, older: bool) -> None:
+        live = self._live[segment]
+        index = bisect_left(live, block.address)
+        if index and (below := self._unsure.get(live[index - 1])):
+            self._stretch(below, block.address)
+        if estimated:
+            self._stretch(
+                block, live[index] if index < len(live) else segment.address + segment.size
+            )
+            if older:
+                self._unsure[block.address] = block
+        live.insert(index, block.address)
+
+    def remove(self, block: Span, segment: Span) -> None:
+        live = self._live[segment]
+        del live[bisect_left(live, block.address)]
+        self._unsure.pop(block.address, None)
+
+    @staticmethod
+    def _stretch(block: Span, end: int) -> None:
+        if 0 < end - block.address - block.size <= SMALL_LIMIT:
+            block.size = end - block.address
 
 
 def _classify_unused(memory: list[Span]) -> None:

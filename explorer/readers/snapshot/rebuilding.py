@@ -22,7 +22,8 @@ from explorer.readers.snapshot.stacks import NO_STACK, Stack, Stacks
 
 MAX_ENTRIES = 10_000_000
 _MAX_TIME_US = 2**53
-_PAGES_PER_ENTRY = 256  # on average; real files stay far below it
+# Pieces of mapped ranges: so many in any file, and so many more for each entry that maps or unmaps.
+_PIECES, _PIECES_PER_ENTRY = 500_000, 256
 _CONTRADICTION = "Entries that contradict the rest, as when recording was paused"
 _VANISHED = "Blocks and segments never freed, yet not in the final state"
 _OLDER = Stack("(before the recording)", "tensor")
@@ -57,8 +58,19 @@ class Rebuilder:
 
     def read(self, start: int, count: int) -> int:
         """Take in some entries, and say how many there were."""
-        batch = self._entries[start : start + count]
+        entries = self._entries
+        batch, last = entries[start : start + count], len(entries) - 1
         for index, entry in enumerate(batch, start):
+            if type(entry) is dict and entry.get("action") == "free_requested" and index < last:
+                # A third of all entries: the next completes it at once, and says all there is.
+                address, following = entry.get("addr"), entries[index + 1]
+                if (
+                    type(address) is int
+                    and type(following) is dict
+                    and following.get("action") == "free_completed"
+                    and following.get("addr") == address
+                ):
+                    continue
             try:
                 self._read(entry if type(entry) is dict else record(entry))
             except InputError as error:
@@ -162,9 +174,7 @@ class Rebuilder:
                 return
         if action == FREE:
             blocks[span.address] = None
-            if events and events[-1][1] is span and events[-1][0] == DEFER:
-                events.pop()
-        else:
+        if self._releases:
             self._releases.clear()
         events.append((action, span, time))
 
@@ -207,7 +217,7 @@ class Rebuilder:
             ]
         cuts = sorted({edge for start, size in ranges for edge in (start, start + size)})
         pieces = sum(bisect_left(cuts, a + size) - bisect_left(cuts, a) for a, size in ranges)
-        if pieces > (most := min(MAX_ENTRIES, _PAGES_PER_ENTRY * len(ranges))):
+        if pieces > (most := min(MAX_ENTRIES, _PIECES + _PIECES_PER_ENTRY * len(ranges))):
             raise LimitError(f"mapped ranges overlap in {pieces:,} pieces; the limit is {most:,}")
         return cuts
 
