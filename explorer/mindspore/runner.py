@@ -41,7 +41,8 @@ class GraphRunner:
     def run_step(self, number: int, somas: bool) -> None:
         engine, report = self._parts.acl.engine, self._parts.report
         info = self._somas_info() if somas else None
-        name, detail = self._graph.name, "with SOMAS" if info else "without SOMAS"
+        name = self._graph.name
+        detail = f"A step of {name!r} begins, {'with' if info else 'without'} SOMAS."
         begun = engine.log("graph_step", name, device=report.device, detail=detail)
         sender = Requester(name, StepContext(number))
         with engine.because(begun):
@@ -53,6 +54,7 @@ class GraphRunner:
             except SimulatedError:
                 self._abandon()
                 raise
+            detail = f"The step of {name!r} has ended."
             engine.log("graph_step_end", name, device=report.device, detail=detail)
 
     def unload(self) -> None:

@@ -82,7 +82,8 @@ class Wiring:
         creates = self.storages[first:]
         if kernel.communication:
             self._make_contiguous(reads, "inputs")
-            self._make_contiguous(outputs, "outputs")
+            if outputs != reads:  # in place, both sides are one list
+                self._make_contiguous(outputs, "outputs")
         touches = list(dict.fromkeys(reads + creates))
         for storage in touches:
             storage.users.append(number)
@@ -119,7 +120,7 @@ class Wiring:
         return storage
 
     def _make_contiguous(self, members: list[Storage], side: str) -> None:
-        if len(members) < 2 or members in self.lists[-1:]:  # in place, both sides are one list
+        if len(members) < 2:
             return
         for storage in members:
             if storage.producer is None or storage.contiguous:
