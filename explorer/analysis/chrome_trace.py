@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, codes, ints, starts, take
+from explorer.analysis.columns import among, codes, starts, take
+from explorer.analysis.rows import ints
 from explorer.analysis.usage import usage
 from explorer.trace import Trace
 

@@ -1,33 +1,25 @@
-"""A frame's columns as plain arrays, and the searches that the analyses run over them."""
+"""Searches over whole columns, which stand in for loops over a trace's rows."""
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
+from explorer.analysis.rows import Mask
 from explorer.analysis.usage import Integers
-
-Flags = npt.NDArray[np.bool_]
-
-NEVER = 2**62  # later than any step
-
-
-def ints(column: pd.Series, missing: int = -1) -> Integers:
-    return column.to_numpy(np.int64, na_value=missing)
 
 
 def codes(column: pd.Series) -> Integers:
     """A number for each text of a text column."""
-    return np.asarray(column.array.codes, dtype=np.int64)  # type: ignore[attr-defined]
+    return np.asarray(column.array.codes, dtype=np.int64)
 
 
-def among(column: pd.Series, *texts: str) -> Flags:
+def among(column: pd.Series, *texts: str) -> Mask:
     """`isin` for a text column, at a fraction of its fixed cost."""
-    values: pd.Categorical = column.array  # type: ignore[assignment]
+    values: pd.Categorical = column.array
     wanted = np.zeros(len(values.categories), dtype=bool)
     for text in texts:
         if text in values.categories:
             wanted[values.categories.get_loc(text)] = True
-    return wanted[values.codes]
+    return np.asarray(wanted[values.codes])
 
 
 def take(values: Integers, rows: Integers, missing: int = -1) -> Integers:
@@ -48,7 +40,7 @@ def latest(groups: Integers, steps: Integers, group: Integers, step: Integers) -
     return np.where(groups[found] == group, found, -1)
 
 
-def starts(*keys: Integers) -> Flags:
+def starts(*keys: Integers) -> Mask:
     """Marks the first row of each run of equal keys."""
     first = np.zeros(len(keys[0]), dtype=bool)
     first[:1] = True

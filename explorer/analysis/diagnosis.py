@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, ints, take
+from explorer.analysis.columns import among, take
 from explorer.analysis.pool_state import DRIVER, PoolState, pool_states
 from explorer.analysis.room import cheapest_cover, clear_window
+from explorer.analysis.rows import ints
 from explorer.analysis.usage import (
     Integers,
     busiest_device,
@@ -58,7 +59,7 @@ class Diagnosis:
             "idle_in_other_stream": f"{format_size(self.other_stream_idle_bytes)} is idle in the "
             f"pool but belongs to other streams, and on this one {hole}",
             "idle_in_other_pool": "the memory lies idle in another pool",
-            "limited": "there is room, so the allocator's own limit or rounding refused it",
+            "limited": "the device has room, so the allocator's own limit or rounding refused it",
         }[self.verdict]
 
     def _device(self) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import NEVER, among, codes, ints, latest, starts, take
+from explorer.analysis.columns import among, codes, latest, starts, take
+from explorer.analysis.rows import NEVER, ints
 from explorer.trace import Trace
 from explorer.units import SECOND
 

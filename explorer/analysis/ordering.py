@@ -6,7 +6,8 @@ of one actor synchronised with an earlier row of another.
 
 import numpy as np
 
-from explorer.analysis.columns import Flags, among, codes, ints, latest, starts, take
+from explorer.analysis.columns import among, codes, latest, starts, take
+from explorer.analysis.rows import Mask, ints
 from explorer.analysis.usage import Integers
 from explorer.trace import Trace
 
@@ -56,21 +57,27 @@ class Ordering:
         passed = self._passed
         return take(passed, latest(self._stream[passed], passed, streams, steps))
 
-    def before(self, earlier: Integers, later: Integers) -> Flags:
+    def before(self, earlier: Integers, later: Integers) -> Mask:
         """A row counts as before itself. Nothing is before or after a step outside the log."""
         answers = (earlier >= 0) & (earlier <= later) & (later < len(self.actor))
         asked = np.flatnonzero(answers)
         asked = asked[self.actor[earlier[asked]] != self.actor[later[asked]]]
         if len(asked):
-            synchronised = np.flatnonzero(self._after >= 0)
-            edges = [(self._after[synchronised], synchronised), *self._implied]
-            sources, targets = (np.concatenate(side) for side in zip(*edges, strict=True))
-            answers[asked] = _reaches(
-                self.actor, (sources, targets), self._idle, earlier[asked], later[asked]
-            )
+            edges = self._crossing_edges()
+            asked = asked[~_directly(self.actor, edges, earlier[asked], later[asked])]
+            if len(asked):
+                questions = earlier[asked], later[asked]
+                answers[asked] = _reaches(self.actor, edges, self._idle, *questions)
         return answers
 
-    def _passed_wait_edges(self, on_device: Flags) -> Edges:
+    def _crossing_edges(self) -> Edges:
+        synchronised = np.flatnonzero(self._after >= 0)
+        edges = [(self._after[synchronised], synchronised), *self._implied]
+        sources, targets = (np.concatenate(side) for side in zip(*edges, strict=True))
+        crossing = self.actor[sources] != self.actor[targets]
+        return sources[crossing], targets[crossing]
+
+    def _passed_wait_edges(self, on_device: Mask) -> Edges:
         """Such a wait comes before the stream's later tasks, and before whoever awaits it."""
         if not len(self._passed):
             return self._passed, self._passed
@@ -84,7 +91,8 @@ class Ordering:
         )
         targets = np.concatenate([self._start, calls])
         real = (sources >= 0) & (targets >= 0)
-        return sources[real], targets[real]
+        # The edge straight from the record adds no order, but settles most questions sooner.
+        return np.append(sources[real], self._after[sources[real]]), np.tile(targets[real], 2)
 
     def _stop_edges(self) -> Edges:
         """Once a stream is aborted or destroyed, nothing of it runs any more."""
@@ -124,18 +132,28 @@ class Ordering:
         self._after[self._end[waits[~cleared]]] = steps[run_starts[run[~cleared] - 2]]
 
 
+def _directly(actor: Integers, edges: Edges, earlier: Integers, later: Integers) -> Mask:
+    """Does the last edge between the two actors settle it? It mostly does, and needs no loop."""
+    (sources, targets), actors = edges, int(actor.max()) + 1
+    pairs = actor[sources] * actors + actor[targets]
+    edge = latest(pairs, targets, actor[earlier] * actors + actor[later], later)
+    return take(sources, edge) >= earlier
+
+
 def _reaches(
     actor: Integers, edges: Edges, idle: Integers, earlier: Integers, later: Integers
-) -> Flags:
+) -> Mask:
     """Vector clocks, kept only at rows that learn something, and only for the actors in question.
 
     Column 0 holds the latest `idle` row known, which comes after every row before it.
     """
     column, width = _columns(actor, earlier, later)
-    in_span = (edges[1] >= earlier.min()) & (edges[1] <= later.max())
-    crossing = in_span & (actor[edges[0]] != actor[edges[1]])
-    marks = np.union1d(earlier, idle)
-    sources, targets = _informative(actor, edges[0][crossing], edges[1][crossing], marks)
+    # A path from one row to another lies between them, so only those stretches are swept.
+    opened, closed = (np.bincount(x, minlength=len(actor) + 1) for x in (earlier, later + 1))
+    asked_about = np.cumsum(opened - closed) > 0
+    in_span = asked_about[edges[0]] & asked_about[edges[1]]
+    marks = _union(earlier, idle)
+    sources, targets = _informative(actor, edges[0][in_span], edges[1][in_span], marks)
 
     # A node is an edge's arrival, or a mark: a row that writes its own step into its clock.
     steps = np.concatenate([targets, marks])
@@ -216,9 +234,14 @@ def _columns(actor: Integers, earlier: Integers, later: Integers) -> tuple[Integ
 
 def _informative(actor: Integers, sources: Integers, targets: Integers, marks: Integers) -> Edges:
     """Drop the edges that only repeat what the same two actors last told each other."""
-    news = np.union1d(targets, marks)
+    news = _union(targets, marks)
     version = latest(actor[news], news, actor[sources], sources)
     order = np.lexsort((targets, actor[targets], actor[sources]))
     sources, targets, version = sources[order], targets[order], version[order]
     fresh = starts(actor[targets], version) & (version >= 0)
     return sources[fresh], targets[fresh]
+
+
+def _union(first: Integers, second: Integers) -> Integers:
+    """Several times quicker than `np.union1d` for steps, which are dense."""
+    return np.flatnonzero(np.bincount(np.concatenate([first, second])))

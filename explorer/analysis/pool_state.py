@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import Flags, among, ints
+from explorer.analysis.columns import among
+from explorer.analysis.rows import Mask, ints
 from explorer.analysis.usage import Integers, live_at
 from explorer.trace import Trace
 
@@ -34,7 +35,7 @@ class PoolState:
         low = ints(self.blocks["address"])
         return low, low + ints(self.blocks["size_bytes"])
 
-    def serves(self, stream: int | None) -> Flags:
+    def serves(self, stream: int | None) -> Mask:
         """Marks the segments that a request on `stream` may be placed in."""
         return np.asarray((self.stream < 0) | (stream is None) | (self.stream == stream))
 
@@ -48,14 +49,14 @@ class PoolState:
         first, last = self.inside(self.low, self.high)
         return int((self.high - self.low)[first >= last].sum())
 
-    def regions(self, chosen: Flags) -> tuple[Integers, Integers]:
+    def regions(self, chosen: Mask) -> tuple[Integers, Integers]:
         """The ranges that one block can span: a segment, or adjacent mappings."""
         low, high, reservation = self.low[chosen], self.high[chosen], self.reservation[chosen]
         begins = np.ones(len(low), dtype=bool)
         begins[1:] = (reservation[1:] < 0) | (np.diff(reservation) != 0) | (low[1:] != high[:-1])
         return low[begins], high[np.roll(begins, -1)]
 
-    def holes(self, chosen: Flags) -> Integers:
+    def holes(self, chosen: Mask) -> Integers:
         """The sizes of the gaps between live blocks in the chosen segments."""
         low, high = self.regions(chosen)
         if not len(low):
@@ -65,7 +66,7 @@ class PoolState:
         within = (region >= 0) & (block_low < high[region])
         opens = np.sort(np.concatenate([low, block_high[within]]))
         closes = np.sort(np.concatenate([high, block_low[within]]))
-        return np.maximum(closes - opens, 0)
+        return np.asarray(np.maximum(closes - opens, 0))
 
 
 def pool_states(trace: Trace, device: int, step: int) -> dict[str, PoolState]:

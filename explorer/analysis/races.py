@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import NEVER, Flags, among, ints, latest, starts, take
+from explorer.analysis.columns import among, latest, starts, take
 from explorer.analysis.ordering import Ordering
+from explorer.analysis.rows import NEVER, Mask, ints
 from explorer.analysis.usage import Integers
 from explorer.trace import Trace
 
@@ -27,7 +28,7 @@ class _Uses(NamedTuple):
     start: Integers
     end: Integers
 
-    def rows(self, chosen: Integers | Flags) -> "_Uses":
+    def rows(self, chosen: Integers | Mask) -> "_Uses":
         return _Uses(*(column[chosen] for column in self))
 
     def plus(self, other: "_Uses") -> "_Uses":
@@ -143,7 +144,7 @@ class _Search:
         clash[untouched] = self._could_touch_early(uses.end[untouched], new[untouched])
         yield from self._report("reused", uses, clash, self._born[new], new)
 
-    def _could_touch_early(self, ends: Integers, new: Integers) -> Flags:
+    def _could_touch_early(self, ends: Integers, new: Integers) -> Mask:
         """Could a task put on the block's stream as it is handed out start before `ends`?"""
         tasks, order = self._trace.tasks, self._order
         stream, born = self._stream[new], self._born[new]
@@ -157,7 +158,6 @@ class _Search:
     def _successors(self, loose: _Uses, touches: _Uses) -> tuple[Integers, Integers]:
         """Pairs of a freed block and the next block, or ending mapping, on any of its addresses."""
         blocks = self._trace.allocations
-        address = ints(blocks["address"])
         home = np.where(self._parent >= 0, self._parent, len(blocks) + ints(blocks["device"]))
         unmapped = among(blocks["layer"], "mapping") & (self._freed < NEVER)
 
@@ -168,28 +168,51 @@ class _Search:
         some_actor = np.zeros(home.max() + 1, dtype=np.int64)
         some_actor[homes] = actors
         risky = np.isin(home, np.union1d(homes[some_actor[homes] != actors], home[unmapped]))
-        risky &= address >= 0
+        risky &= ints(blocks["address"]) >= 0
 
         frees = np.unique(loose.scope[risky[loose.scope]])
         takes = np.flatnonzero(risky & (self._pooled | unmapped))
         steps = np.where(unmapped[takes], self._freed[takes], self._born[takes])
         order = np.argsort(np.concatenate([self._freed[frees], steps]), kind="stable")
         block = np.concatenate([frees, takes])[order]
-        end = address + ints(blocks["size_bytes"])
+        address, end = self._extents(unmapped)
         columns = (block, order < len(frees), home[block], address[block], end[block])
         vacated: defaultdict[int, _Vacated] = defaultdict(_Vacated)
         old: list[int] = []
         new: list[int] = []
         for id, is_free, place, low, high in zip(*(x.tolist() for x in columns), strict=True):
-            former = vacated[place].replace(low, high, id if is_free else None)
+            former = (
+                vacated[place].replace(low, high, id if is_free else None) if low < high else []
+            )
             if not is_free:
                 old += former
                 new += [id] * len(former)
         return np.array(old, dtype=np.int64), np.array(new, dtype=np.int64)
 
+    def _extents(self, unmapped: Mask) -> tuple[Integers, Integers]:
+        """Each block's addresses; for a mapping that ends, those that really lose their memory.
+
+        Unmapping part of a mapping is recorded as its end and, at once, new ones for its rests.
+        """
+        blocks, log = self._trace.allocations, self._trace.log
+        address = ints(blocks["address"])
+        low, high = address.copy(), address + ints(blocks["size_bytes"])
+        if unmapped.any():
+            instant = np.cumsum(starts(ints(log["time_ns"])) | ~among(log["kind"], "map", "unmap"))
+            old = np.flatnonzero(unmapped)
+            new = np.flatnonzero(among(blocks["layer"], "mapping") & (self._born >= 0))
+            gone = pd.DataFrame({"at": instant[self._freed[old]], "old": old})
+            rests = pd.DataFrame({"at": instant[self._born[new]], "new": new})
+            lower, upper = (
+                gone.assign(edge=edge[old]).merge(rests.assign(edge=edge[new]))
+                for edge in (low, high)
+            )
+            low[lower["old"]], high[upper["old"]] = high[lower["new"]], low[upper["new"]]
+        return low, high
+
     @staticmethod
     def _report(
-        way: str, uses: _Uses, bad: Flags, step: Integers, other: Integers | None = None
+        way: str, uses: _Uses, bad: Mask, step: Integers, other: Integers | None = None
     ) -> Iterator[pd.DataFrame]:
         if bad.any():
             uses = uses.rows(bad)
@@ -211,10 +234,16 @@ class _Vacated:
         lows, highs, blocks = self._lows, self._highs, self._blocks
         first, last = bisect_right(highs, low), bisect_left(lows, high)
         former = blocks[first:last]
+        if not former:
+            if block is not None:
+                lows.insert(first, low)
+                highs.insert(first, high)
+                blocks.insert(first, block)
+            return former
         pieces = [] if block is None else [(low, high, block)]
-        if former and lows[first] < low:
+        if lows[first] < low:
             pieces.insert(0, (lows[first], low, former[0]))
-        if former and highs[last - 1] > high:
+        if highs[last - 1] > high:
             pieces.append((high, highs[last - 1], former[-1]))
         lows[first:last], highs[first:last], blocks[first:last] = (
             zip(*pieces, strict=True) if pieces else ((), (), ())

@@ -132,3 +132,12 @@ def test_a_long_wait_for_an_event_id_is_reported_although_it_ended(records):
     if records == 1024:
         message = only(sim, "event_id_wait").message
         assert "'main' was blocked for 2.00 s" in message and "1,023 by 'profiler'" in message
+
+
+def test_a_callback_that_its_own_thread_waits_for_is_a_circle(sim, parts):
+    stream = parts[0]
+    stream.subscribe_report()
+    stream.launch_callback(print, name="notify")
+    message = hang(sim, stream.synchronize)
+    assert "waits for main (" in message and "to run the callback 'notify'" in message
+    assert message.endswith("The waits form a circle.")

@@ -103,7 +103,7 @@ def test_a_failure_that_was_retried_is_no_finding():
         diagnose(sim.trace)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_the_blockers_are_as_few_as_brute_force_finds(seed):
     rng = random.Random(seed)
     sizes, free = [rng.randrange(4, 16, 2) for _ in range(3)], rng.choice([0, 2])

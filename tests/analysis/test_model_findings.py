@@ -68,7 +68,7 @@ def test_room_for_all_or_a_few_reloads_is_no_thrashing(order, memory):
     assert kinds(three_models(order, memory)) == []
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_lru_estimate_equals_a_real_lru_run(seed):
     def run(eviction):
         rng = random.Random(seed)

@@ -166,3 +166,23 @@ def test_unmapping_races_only_with_blocks_on_that_page(sim, streams, page, found
     pool.free(block)
     virtual.unmap(pages[page])
     assert kinds(sim) == found
+
+
+@pytest.mark.parametrize(("offset", "found"), [(0, []), (2, ["use_after_free"]), (4, [])])
+def test_the_rests_of_a_mapping_that_is_split_stay_mapped(sim, streams, offset, found):
+    pool, addresses = Pool(sim), sim.acl.virtual.reserve("64 MiB")
+
+    def mapping(start, size):
+        place = {"address": addresses.address + start * 2**20, "size": size * 2**20}
+        return pool.ledger.open(
+            0, "mapping", "driver", parent=addresses, requested=0, owner="", purpose="", **place
+        )
+
+    whole = mapping(0, 6)
+    block = pool.place(addresses, offset, 2, stream=streams[0])
+    streams[0].launch("work", "1 ms", reads=[block])
+    pool.free(block)
+    pool.free(whole)
+    mapping(0, 2)
+    mapping(4, 2)
+    assert kinds(sim) == found

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from explorer.analysis.columns import among, ints, latest
+from explorer.analysis.columns import among, latest
+from explorer.analysis.rows import ints
 from explorer.trace import Trace
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.columns import NEVER, among, codes, ints, starts, take
+from explorer.analysis.columns import among, codes, starts, take
+from explorer.analysis.rows import NEVER, ints
 from explorer.analysis.usage import Integers
 from explorer.trace import Trace
 
@@ -37,7 +38,7 @@ def rhythms(trace: Trace) -> list[Rhythm]:
     kind, subject = log["kind"], codes(log["subject"])
     loads = np.flatnonzero(among(kind, "load"))
     if len(loads):
-        model = np.bincount(subject[loads]).argmax()
+        model = int(np.bincount(subject[loads]).argmax())
         name = f"load cycle of {log['subject'].cat.categories[model]!r}"
         found.append(Rhythm(name, loads[subject[loads] == model], True))
     ended = np.flatnonzero(among(kind, "request_done", "request_failed"))

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import NEVER, among, codes, ints
+from explorer.analysis.columns import among, codes
 from explorer.analysis.findings.exhaustion import holders
 from explorer.analysis.findings.finding import Finding, parties, repeats
 from explorer.analysis.findings.lost_records import why_no_record
+from explorer.analysis.rows import NEVER, ints
 from explorer.analysis.usage import live_at, running_total
 from explorer.trace import Trace
 from explorer.units import format_count
@@ -114,6 +115,8 @@ class _Standstill:
             return "", wait["ref"]
         if reason == "thread":
             return "", wait["awaited"]
+        if reason == "callback":
+            return f" to run the callback {self._tasks['name'].loc[wait['ref']]!r}", wait["awaited"]
         if reason == "event":
             return why_no_record(self._trace, self._tasks, wait, self._step)
         if reason == "event_id":

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import NEVER, among, codes, ints
+from explorer.analysis.columns import among, codes
 from explorer.analysis.findings.cycles import MIN_CYCLES, Growth, rhythms, steady_growth
 from explorer.analysis.findings.finding import MAX_GROUPS, Finding, amount
+from explorer.analysis.rows import NEVER, ints
 from explorer.analysis.usage import Integers, innermost_blocks, running_total
 from explorer.trace import Trace
 from explorer.units import format_count
@@ -80,7 +81,7 @@ def _find(trace: Trace, resource: str, rows: pd.DataFrame) -> Iterator[_Leak]:
 def _failures(trace: Trace, resource: str, device: int) -> Integers:
     errors = trace.errors
     failed = among(errors["reason"], resource) & ~errors["handled"].to_numpy()
-    return ints(errors["step"])[failed & (ints(errors["device"]) == device)]
+    return ints(errors.loc[failed & (ints(errors["device"]) == device), "step"])
 
 
 def _describe(

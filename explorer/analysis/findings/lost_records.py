@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from explorer.analysis.columns import NEVER, among, ints
+from explorer.analysis.columns import among
+from explorer.analysis.rows import NEVER, ints
 from explorer.trace import Trace
 
 

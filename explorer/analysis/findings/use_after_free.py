@@ -5,9 +5,10 @@ from functools import partial
 
 import pandas as pd
 
-from explorer.analysis.columns import NEVER, codes, ints, take
+from explorer.analysis.columns import codes, take
 from explorer.analysis.findings.finding import Finding, grouped, parties
 from explorer.analysis.races import races
+from explorer.analysis.rows import NEVER, ints
 from explorer.trace import Trace
 from explorer.units import format_size
 
