@@ -93,6 +93,7 @@ def test_a_file_may_be_saved_by_a_spreadsheet_and_have_units(read):
         ("", "no buffers"),
         ("a,3,3,1", r"line 2: upper \(3\) must be above lower"),
         ("a,0,1,1\na,1,2,1", "line 3: the id 'a' is used twice"),
+        ("a,0,1,1\nTotal,0,1,1", "line 3, id: 'Total' looks like a row of totals"),
         ("a,0,1,-1", "negative"),
         ("a,0,1,1.024", "line 2, size"),
         ("a,0,1,1.000\nb,0,1,1 KiB", "line 2, size"),

@@ -19,6 +19,7 @@ from explorer.units import MAX_SIZE, KiB, parse_count, parse_size
 
 _START, _END, _KIB = "Node Index Start", "Node Index End", "Size(KB)"
 _NAME, _MODEL, _GRAPH = "Op Name", "Model Name", "Graph ID"
+_TOTALS = ("total", "totals", "sum", "subtotal", "grand total", "合计", "总计")
 _DECIMAL = re.compile(r"[0-9]{1,30}(\.[0-9]{0,30})?([eE]-[0-9]{1,3})?")
 
 
@@ -85,6 +86,9 @@ def _add(lifetimes: dict[str, Lifetime], row: Iterable[Any]) -> None:
 def _from_plain(table: TextTable) -> list[Lifetime]:
     with at(table.name):
         check_count(len(table))
+    for row, name in enumerate(table.text("id")):
+        if name.casefold().rstrip(":") in _TOTALS:
+            raise table.error(row, "id", "looks like a row of totals; remove it, or rename the id")
     cells = table.text("size")
     with_units = any(cell[-1:].isalpha() for cell in cells)
     for row, cell in enumerate(cells if with_units else ()):
