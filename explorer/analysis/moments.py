@@ -37,8 +37,11 @@ class Moments:
         matters |= of_kind("malloc") & for_model
         matters |= of_kind("skip") & (log["detail"] != "not loaded").to_numpy()
         matters &= here
-        for steps in (failures, findings, np.array([0, trace.steps - 1])):
+        for steps in (failures, findings):
             matters[steps[(steps >= 0) & (steps < trace.steps)]] = True
+        # The very last row is often mere bookkeeping, so this is the one that tells the outcome.
+        self.outcome = int(np.flatnonzero(matters).max(initial=0))
+        matters[:1] = matters[-1:] = True
 
         self.every: Ints = np.flatnonzero(here | matters)
         self.matter: Ints = np.flatnonzero(matters)

@@ -176,5 +176,13 @@ SKIP_REASONS = {
 
 ORDER_REASONS = {
     "graph_id": "GE evicts the lowest graph id first, however busy that model is.",
-    "lru": "It was the least recently used (a what-if: GE itself goes by graph id).",
+} | {
+    order: f"It was {why} (a what-if: GE itself goes by graph id)."
+    for order, why in {
+        "lru": "the least recently used",
+        "lfu": "the least often used",
+        "largest": "the largest",
+        "cheapest": "the quickest to load again",
+        "clairvoyant": "the one wanted furthest in the future",
+    }.items()
 }

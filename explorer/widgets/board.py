@@ -29,7 +29,7 @@ def dashboard(source: Openable = None, *, step: int | None = None) -> "Dashboard
     """Step through a Simulation, Scenario, Trace, gallery name or path in JupyterLab.
 
     With a simulation or scenario, more can be loaded and run from it. The cursor starts at `step`:
-    by default the first of a scenario, and the last of anything else.
+    by default the first of a scenario, and the last that matters of anything else.
     """
     return Dashboard(source, step)
 
@@ -74,7 +74,7 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             self._notes,
         ]
         self._report("")
-        self._show(opened, step)
+        self._show(opened, opened.first_shown if step is None else step)
 
     def __repr__(self) -> str:
         return f"<Dashboard at step {self._step:,}; it shows in JupyterLab>"
@@ -95,7 +95,7 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
 
     def refresh(self) -> None:
         """Catch up with what other cells have done to the simulation."""
-        self._show(self._shown, self._shown.trace.steps - 1, self._scene.device)
+        self._show(self._shown, None, self._scene.device)
 
     def close(self) -> None:
         if self._source:
@@ -122,7 +122,7 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
         self._chart.show(scene, self._transport.by.value)
         self._notes.value = tag("p", " ".join(scene.trace.notes))
         if step is None:
-            step = 0 if source.is_scripted else scene.trace.steps - 1
+            step = scene.moments.outcome
         self._go_to(step)
 
     def _go_to(self, step: int) -> None:
@@ -144,13 +144,14 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
 
     def _open(self, given: Openable) -> None:
         with self._working():
-            self._show(Source.of(given, self._progress), None)
+            source = Source.of(given, self._progress)
+            self._show(source, source.first_shown)
 
     def _replay(self, settings: dict[str, Any]) -> None:
         with self._working():
             source = self._shown.replayed(settings, self._progress)
-            at_end = self._step == self.trace.steps - 1
-            self._show(source, source.trace.steps - 1 if at_end else self._step, self._scene.device)
+            at_end = self._step >= self._scene.moments.outcome
+            self._show(source, None if at_end else self._step, self._scene.device)
 
     def _act(self, action: str, model: str) -> None:
         with self._working():

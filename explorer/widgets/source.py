@@ -63,8 +63,9 @@ class Source:
         return self._scenario.description if self._scenario else ""
 
     @property
-    def is_scripted(self) -> bool:
-        return self._scenario is not None
+    def first_shown(self) -> int | None:
+        """A scenario is told from its start. None stands for the outcome."""
+        return 0 if self._scenario else None
 
     def scenario(self) -> Scenario:
         """Everything done so far, the live controls included."""

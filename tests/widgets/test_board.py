@@ -77,7 +77,7 @@ def test_a_zoomed_window_follows_a_cursor_that_leaves_it(board):
 
 def test_changing_the_eviction_order_replays_live_actions_and_closes_the_old_run(board):
     do(board, "load", "c")
-    assert (evicted(board), board.step) == (["a"], board.trace.steps - 1)
+    assert (evicted(board), board.step) == (["a"], steps_of(board.trace, "loaded", "c")[0])
     old = board._source.simulation
     board._toolbar.eviction.value = "lru"
     assert evicted(board) == ["b"]  # "a" ran last, before the live load

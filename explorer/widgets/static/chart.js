@@ -74,7 +74,8 @@ export default {
       placeCursor();
       if (listening) return;
       listening = true;
-      plot.on("plotly_relayout", () => {
+      plot.on("plotly_relayout", (changes) => {
+        if (!Object.keys(changes).some((key) => key.startsWith("xaxis.range"))) return;
         placeCursor();
         const { low, high } = frame();
         model.send({ type: "zoom", low, high });
@@ -99,7 +100,13 @@ export default {
     window.addEventListener("pointerup", release, true);
     const showAll = () => model.send({ type: "zoom" });
     reset.addEventListener("click", showAll);
-    plot.addEventListener("dblclick", showAll);
+    // No dblclick gets past plotly's cover, but the second press still carries its count.
+    const secondPress = (event) => {
+      if (event.detail !== 2) return;
+      pressed = null;
+      showAll();
+    };
+    plot.addEventListener("mousedown", secondPress, true);
 
     model.on("change:figure", draw);
     model.on("change:cursor", placeCursor);
