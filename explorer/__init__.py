@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from explorer.analysis.comparison import compare
 from explorer.analysis.summary import summarize
+from explorer.analysis.verdicts import explain
 from explorer.errors import (
     AclError,
     DeadlockError,
@@ -12,13 +14,13 @@ from explorer.errors import (
     InputError,
     SimulatedError,
 )
-from explorer.ge import Model
+from explorer.ge import Model, Operator
 from explorer.readers import open_trace as open
 from explorer.simulation import Simulation
 from explorer.trace import Trace
 
 if TYPE_CHECKING:
-    from explorer import charts
+    from explorer import charts, whatif
     from explorer.scenario import Scenario, gallery
     from explorer.widgets import dashboard
 
@@ -29,15 +31,19 @@ __all__ = [
     "GeError",
     "InputError",
     "Model",
+    "Operator",
     "Scenario",
     "SimulatedError",
     "Simulation",
     "Trace",
     "charts",
+    "compare",
     "dashboard",
+    "explain",
     "gallery",
     "open",
     "summarize",
+    "whatif",
 ]
 
 # Loaded on first use, so that a script which only simulates pays for no plotly or ipywidgets.
@@ -45,8 +51,8 @@ _LAZY = {"Scenario": "scenario", "gallery": "scenario", "dashboard": "widgets"}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "charts":
-        return import_module("explorer.charts")
+    if name in ("charts", "whatif"):
+        return import_module(f"explorer.{name}")
     if name in _LAZY:
         return getattr(import_module(f"explorer.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'explorer' has no attribute {name!r}")

@@ -10,6 +10,7 @@ from explorer.engine import Engine, HostThread
 from explorer.engine.core import MAX_STEPS
 from explorer.errors import InputError, LimitError, UsageError, at
 from explorer.ge import Options, Request, Session
+from explorer.ge.eviction import CLAIRVOYANT, order_name
 from explorer.ge.process import Process
 from explorer.trace import Trace
 from explorer.units import Duration, parse_count, parse_duration
@@ -34,6 +35,7 @@ class Simulation:
         *,
         executor: Mapping[str, Any] | None = None,
         costs: Mapping[str, Duration] | None = None,
+        seed: int = 0,
         title: str = "",
         max_steps: int = MAX_STEPS,
     ) -> None:
@@ -41,12 +43,15 @@ class Simulation:
             profiles = device_profiles(device)
         with at("executor"):
             self._options = Options.of(**(executor or {}))
+            if self._options.eviction == CLAIRVOYANT:
+                raise InputError("only a scenario knows the future, which clairvoyant needs")
         with at("costs"):
             cost_model = Costs.of(**(costs or {}))
         self.title = title
         self._engine = Engine(parse_count(max_steps))
         self.acl = Runtime(self._engine, profiles, cost_model)
-        self._process = Process(self.acl)
+        self.seed = parse_count(seed, 2**64)
+        self._process = Process(self.acl, self.seed)
         self._sessions: dict[int, Session] = {}
         self._threads: dict[str, HostThread] = {}
         self._trace: Trace | None = None
@@ -67,6 +72,11 @@ class Simulation:
     def now(self) -> int:
         """The simulated time in nanoseconds."""
         return self._engine.now
+
+    @property
+    def demands(self) -> list[str]:
+        """The name of the model in each load and run so far, in the order in which GE met them."""
+        return list(self._process.demands)
 
     def session(self, device: int) -> Session:
         """The GE session of a device. `sim.ge` is that of device 0."""
@@ -93,6 +103,9 @@ class Simulation:
 
         Raises DeadlockError, and leaves the simulation usable, if that can never happen.
         """
+        for item in awaited:
+            if not isinstance(item, Request | HostThread):
+                raise InputError(f"{item!r} is neither a request nor a thread")
         for item in awaited:
             if isinstance(item, HostThread):
                 self._engine.join(item)
@@ -126,10 +139,8 @@ class Simulation:
         for profile in dict.fromkeys(device.profile for device in self.acl.devices):
             if profile.assumed:
                 notes.append(f"Assumed for {profile.name}: {', '.join(profile.assumed)}.")
-        if self._options.eviction != "graph_id":
-            notes.append(
-                f"What-if: eviction order {self._options.eviction}. GE evicts by graph id."
-            )
+        if (order := order_name(self._options.eviction)) != "graph_id":
+            notes.append(f"What-if: eviction order {order}. GE evicts by graph id.")
         return notes
 
     def _settings(self) -> dict[str, Any]:
@@ -138,7 +149,7 @@ class Simulation:
                 {key: value for key, value in asdict(device.profile).items() if key != "assumed"}
                 for device in self.acl.devices
             ],
-            "executor": asdict(self._options),
+            "executor": vars(self._options) | {"eviction": order_name(self._options.eviction)},
             "costs": asdict(self.acl.costs),
         }
 

@@ -97,7 +97,9 @@ class StreamCore:
         queue = self.queue
         last = queue.last
         was_pending = last is not None and last.status == "pending"
-        if last and not self._await(last, timeout):
+        if last is None:
+            self._log("synchronize", self.name)  # it orders the thread after any passed waits
+        elif not self._await(last, timeout):
             problem = "did not finish in time"
             raise self.refuse(AclStatus.STREAM_SYNC_TIMEOUT, operation, problem, "timeout")
         failed, queue.failed = self._context.stopped_by or queue.failed, None

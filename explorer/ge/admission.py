@@ -6,7 +6,7 @@ from typing import NamedTuple
 from explorer.errors import SimulatedError
 from explorer.ge import demand
 from explorer.ge.demand import Need, Terms
-from explorer.ge.eviction import ORDERS
+from explorer.ge.eviction import ORDERS, order_name
 from explorer.ge.graph_node import GraphNode
 from explorer.ge.options import Options
 from explorer.ge.pools import SharedPool
@@ -133,8 +133,7 @@ class Admission:
         check = measure()
         if check.fits:
             return check
-        key = ORDERS[self._options.eviction]
-        for candidate in sorted(self._registered.values(), key=lambda x: (key(x), x.id)):
+        for candidate in self._candidates():
             with self._engine.because(check.step):
                 if reason := _why_spared(candidate, resource):
                     step = self._engine.log(
@@ -147,6 +146,11 @@ class Admission:
             if check.fits:
                 break
         return check
+
+    def _candidates(self) -> list[GraphNode]:
+        order = self._options.eviction
+        key = ORDERS[order] if isinstance(order, str) else order
+        return sorted(self._registered.values(), key=lambda x: (key(x.as_candidate()), x.id))
 
     def _evict(self, victim: GraphNode, node: GraphNode, resource: str) -> None:
         instances, residencies = list(victim.instances), self._residencies
@@ -171,7 +175,7 @@ class Admission:
             step = residencies.log("evicted", victim, row, resource)
             for instance in instances:
                 residencies.end(instance.residency, step, resource, node.name)
-            freed, order = self._free(resource) - before, self._options.eviction
+            freed, order = self._free(resource) - before, order_name(self._options.eviction)
             self._decide(step, node, resource, "evicted", victim.name, freed, order)
             kept = sum(x.size for x in victim.fixed.values() if x and x.source != "user")
             if resource == "memory" and (kept := kept + sum(victim.model.variables.values())):

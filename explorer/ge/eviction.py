@@ -1,19 +1,63 @@
 """The orders in which resident graphs can be chosen for eviction."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from math import inf
+from typing import Any
 
 from explorer.errors import unknown_name
-from explorer.ge.graph_node import GraphNode
 
-# The graph with the lowest key goes first. Only "graph_id" is what GE does.
-ORDERS: dict[str, Callable[[GraphNode], int]] = {
-    "graph_id": lambda node: node.id,
-    "lru": lambda node: node.last_used_step,
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A graph as an eviction order sees it. Counts cover the whole simulation."""
+
+    name: str
+    graph_id: int
+    last_used_step: int  # of its latest load or run
+    runs: int
+    demands: int  # runs, and calls to load it
+    size_bytes: int  # weights and features, of all its instances
+    reload_ns: int  # what its latest load took for them, evictions aside
+
+
+Order = Callable[[Candidate], Any]  # the lowest key goes first, and the lowest id among equals
+
+CLAIRVOYANT = "clairvoyant"
+
+# Only "graph_id" is what GE does.
+ORDERS: dict[str, Order] = {
+    "graph_id": lambda x: x.graph_id,
+    "lru": lambda x: x.last_used_step,
+    "lfu": lambda x: (x.runs, x.last_used_step),
+    "largest": lambda x: -x.size_bytes,
+    "cheapest": lambda x: x.reload_ns,
 }
+NAMES = (*ORDERS, CLAIRVOYANT)
 
 
-def parse_order(name: object) -> str:
-    key = str(name).strip().casefold().replace(" ", "_").replace("-", "_")
-    if key not in ORDERS:
-        raise unknown_name("eviction order", name, ORDERS)
+def clairvoyant(demands: Iterable[str]) -> Order:
+    """Evict what is wanted latest, given the names of all that a run will ask for, in order."""
+    turns = defaultdict(list)
+    for turn, name in enumerate(demands):
+        turns[name].append(turn)
+
+    def clairvoyant(candidate: Candidate) -> float:
+        own = turns[candidate.name]
+        return -own[candidate.demands] if candidate.demands < len(own) else -inf
+
+    return clairvoyant
+
+
+def parse_order(order: object) -> str | Order:
+    if callable(order):
+        return order
+    key = str(order).strip().casefold().replace(" ", "_").replace("-", "_")
+    if key not in NAMES:
+        raise unknown_name("eviction order", order, NAMES)
     return key
+
+
+def order_name(order: str | Order) -> str:
+    return order if isinstance(order, str) else getattr(order, "__name__", "custom")

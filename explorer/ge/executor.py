@@ -80,6 +80,11 @@ class ModelExecutor:
 
     # Loading
 
+    def note_demand(self, node: GraphNode) -> None:
+        """A load or a run wants the graph to be resident now."""
+        node.usage.demands += 1
+        self._process.demands.append(node.name)
+
     def load_graph(self, node: GraphNode, stream: Stream | None = None) -> None:
         """LoadGraph: one more instance, whether or not the graph is loaded already."""
         with self._engine.atomic(), self._turn:
@@ -118,6 +123,7 @@ class ModelExecutor:
                 self._fixed.allocate(node, stream)
                 if not node.is_async:
                     node.loads_for_specific_stream = node.specific_stream
+                started = self._engine.now
                 try:
                     instance = self._loader.load(node, stream)
                 except GeError:
@@ -129,11 +135,19 @@ class ModelExecutor:
                     row, self._residencies.log("load_failed", node, row), "failed"
                 )
                 raise
+            node.usage.load_ns = self._engine.now - started
             node.set_loaded(instance)
             self.registered[node.id] = node
             self._residencies.ready(node, row, instance)
 
     # Running
+
+    def take(self, node: GraphNode, request: Request) -> None:
+        """Start to deal with a request."""
+        request.mark_taken()
+        self.note_demand(node)
+        node.usage.runs += 1
+        node.usage.last_step = self._engine.steps
 
     def push_run_args(self, node: GraphNode, request: Request) -> None:
         """Queue a request for the run thread, which will release the node's lock."""
@@ -146,7 +160,6 @@ class ModelExecutor:
     def run_graph(self, node: GraphNode, request: Request) -> None:
         """RunGraph: run a loaded graph and wait for it. It never loads."""
         try:
-            node.last_used_step = self._engine.steps
             if not (node.instances and _least_busy(node).run_here(request)):
                 self._dispatch(node, request)
                 request.wait()
@@ -168,7 +181,6 @@ class ModelExecutor:
         try:
             if not (node.latest and node.latest.live):
                 raise self._process.fail(code, "run", node.name, f"{node.name!r} is not loaded")
-            node.last_used_step = self._engine.steps
             node.latest.run_on(stream, request)
         finally:
             node.running = node.specific_stream = False
@@ -182,7 +194,7 @@ class ModelExecutor:
                     request.finish(failure)
 
     def _load_and_dispatch(self, node: GraphNode, request: Request) -> GeError | None:
-        request.mark_taken()
+        self.take(node, request)
         try:
             self._require_root_model(node, "run")
             node.update_load_flag()
@@ -207,7 +219,6 @@ class ModelExecutor:
 
     def _dispatch(self, node: GraphNode, request: Request) -> None:
         self._require_root_model(node, "run")
-        node.last_used_step = self._engine.steps
         refusal: str | None = "it is not loaded"
         if node.instances:
             refusal = _least_busy(node).enqueue(request)

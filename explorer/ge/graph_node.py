@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from explorer.engine import Semaphore
+from explorer.ge.eviction import Candidate
 from explorer.ge.lease import Lease, SharedLease
 from explorer.ge.model import Model
 
@@ -11,6 +12,16 @@ if TYPE_CHECKING:
     from explorer.ge.instance import Instance
 
 DEFAULT_MAX_INSTANCES = 8
+
+
+@dataclass(slots=True)
+class Usage:
+    """What the other eviction orders go by. GE keeps none of it."""
+
+    last_step: int = 0
+    runs: int = 0
+    demands: int = 0
+    load_ns: int = 0
 
 
 @dataclass(eq=False)
@@ -30,7 +41,7 @@ class GraphNode:
     times_added: int = 0
     to_load: int = 0  # upstream's load count
     loaded_count: int = 0  # and its load record
-    last_used_step: int = 0
+    usage: Usage = field(default_factory=Usage)
 
     instances: list["Instance"] = field(default_factory=list)
     latest: "Instance | None" = None  # goes stale on eviction, as upstream's model id does
@@ -41,6 +52,12 @@ class GraphNode:
     @property
     def name(self) -> str:
         return self.model.name
+
+    def as_candidate(self) -> Candidate:
+        usage, copies = self.usage, len(self.instances)
+        size = copies * (self.model.weights + self.model.features)
+        counts = usage.last_step, usage.runs, usage.demands
+        return Candidate(self.name, self.id, *counts, size, copies * usage.load_ns)
 
     def add_instance(self) -> None:
         """One more AddGraph call under this id."""
@@ -69,6 +86,7 @@ class GraphNode:
         fresh = GraphNode(
             self.id, self.model, self.lock, self.max_instances, self.built, self.compiled
         )
+        fresh.usage = self.usage
         for _ in range(self.times_added):
             fresh.add_instance()
         vars(self).update(vars(fresh))

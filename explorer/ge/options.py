@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from explorer.errors import unknown_name
-from explorer.ge.eviction import parse_order
+from explorer.ge.eviction import Order, parse_order
 from explorer.ge.model import Parsed
 from explorer.units import parse_count, parse_flag
 
@@ -14,7 +14,7 @@ from explorer.units import parse_count, parse_flag
 class Options:
     """docs/executor.md gives the upstream name of each."""
 
-    eviction: Parsed[str, str] = Parsed(parse_order, "graph_id")
+    eviction: Parsed[str | Order, str | Order] = Parsed(parse_order, "graph_id")
     stream_check: Parsed[bool, bool] = Parsed(parse_flag, True)
     static_memory_policy: Parsed[int, int] = Parsed(partial(parse_count, most=4), 0)
     reuse_zero_copy: Parsed[bool, bool] = Parsed(parse_flag, False)

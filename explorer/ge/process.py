@@ -16,6 +16,7 @@ class Process:
     seed: int = 0  # of the sizes that dynamic models draw for their requests
     model_ids: "count[int]" = field(default_factory=lambda: count(1))
     pending_requests: set[int] = field(default_factory=set)
+    demands: list[str] = field(default_factory=list)  # the models asked for, in order
     cache_trimmers: list[Callable[[], None]] = field(default_factory=list)
 
     def trim_caches(self) -> None:

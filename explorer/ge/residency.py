@@ -40,7 +40,7 @@ class Residencies:
 
     def ready(self, node: GraphNode, row: int, instance: Instance) -> None:
         instance.residency = row
-        step = node.last_used_step = self.log("loaded", node, row)
+        step = node.usage.last_step = self.log("loaded", node, row)
         self._table.update(row, model_id=instance.model_id, ready_step=step)
 
     def end(self, row: int, step: int, reason: str, evicted_for: str = "") -> None:

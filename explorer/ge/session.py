@@ -1,7 +1,7 @@
 """A GE session on one device: the graphs, their locks and run flags, above a ModelExecutor."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from random import Random
 
 from explorer.acl import Block, Stream
@@ -104,6 +104,7 @@ class Session:
         node = self._node(model)
         with self._calling():
             self._compile(node)
+            self._executor.note_demand(node)
             node.specific_stream = stream is not None
             if not self._executor.load_if_needed(node, stream):
                 self._engine.log("already_loaded", node.name, device=self.device)
@@ -217,12 +218,14 @@ class Session:
                 self._executor.finalize()
                 self._sources.free_session_scope()
 
-    def _calling(self) -> AbstractContextManager[None]:
-        return self._process.acl.on_device(self.device)
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        with self._engine.interrupts_deferred(), self._process.acl.on_device(self.device):
+            yield
 
     def _node(self, model: Model | str) -> GraphNode:
         name = model.name if isinstance(model, Model) else model
-        if name in self._nodes:
+        if isinstance(name, str) and name in self._nodes:
             return self._nodes[name]
         if isinstance(model, Model):
             raise InputError(f"model {name!r} is not in this session; add it first")
@@ -296,7 +299,7 @@ class Session:
     def _run_now(self, node: GraphNode, stream: Stream | None, request: Request) -> None:
         self._raise_run_flag(node)
         try:
-            request.mark_taken()
+            self._executor.take(node, request)
             node.specific_stream = stream is not None
             if not node.instances:
                 self._executor.load_if_needed(node, stream)

@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from explorer.acl import DeviceProfile
 from explorer.errors import InputError, unknown_name
+from explorer.ge.eviction import CLAIRVOYANT, Order, clairvoyant
 from explorer.scenario import document, values
 from explorer.scenario.document import Node, normal
 from explorer.scenario.plan import KEYS, VERSION, make_plan
@@ -99,6 +101,10 @@ class Scenario:
         """Does it take long enough that it should run only when someone asks for it?"""
         return self._plan.slow
 
+    @property
+    def devices(self) -> list[DeviceProfile]:
+        return list(self._plan.devices)
+
     def with_settings(self, settings: Mapping[str, Any]) -> "Scenario":
         """A copy with values replaced, by dotted path: `{"models.chat.weights": "8 GiB"}`.
 
@@ -121,13 +127,23 @@ class Scenario:
         given["script"] = Node((*script, *added), self._root.origin, key="script")
         return Scenario(replace(self._root, value=given), self._folder, self._name)
 
-    def simulate(self, progress: Progress | None = None) -> Simulation:
+    def simulate(
+        self, progress: Progress | None = None, *, eviction: Order | None = None
+    ) -> Simulation:
         """Run the script, wait for the work that it leaves, and keep the simulation open.
 
         `progress(done, total)` hears of the script's steps. Ctrl-C raises `Interrupted`.
+        `eviction` is an order of your own, in place of the scenario's.
         """
+        order = eviction or self._plan.executor.get("eviction", "graph_id")
+        if order == CLAIRVOYANT:
+            with self._perform("lru", progress) as rehearsal:
+                order = clairvoyant(rehearsal.demands)
+        return self._perform(order, progress)
+
+    def _perform(self, order: str | Order, progress: Progress | None) -> Simulation:
         plan = self._plan
-        sim = plan.simulation()
+        sim = plan.simulation(order)
         try:
             Run(sim, plan.seed, plan.total, progress).perform_all(plan.actions)
         except KeyboardInterrupt:
@@ -139,10 +155,10 @@ class Scenario:
             progress(plan.total, plan.total)
         return sim
 
-    def run(self, progress: Progress | None = None) -> Trace:
+    def run(self, progress: Progress | None = None, *, eviction: Order | None = None) -> Trace:
         """Like `simulate`, but close the simulation and return its trace."""
         try:
-            sim = self.simulate(progress)
+            sim = self.simulate(progress, eviction=eviction)
         except Interrupted as interrupt:
             interrupt.simulation.close()
             raise

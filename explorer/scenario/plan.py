@@ -7,6 +7,7 @@ from typing import Any
 from explorer.acl import Costs, DeviceProfile
 from explorer.acl.profiles import FIGURES
 from explorer.ge import Options
+from explorer.ge.eviction import Order
 from explorer.scenario import values
 from explorer.scenario.areas import SECTIONS, STEPS
 from explorer.scenario.document import Node, normal
@@ -34,10 +35,11 @@ class Plan:
     total: int
     files: dict[int, Path]
 
-    def simulation(self) -> Simulation:
-        sim = Simulation(self.devices, executor=self.executor, costs=self.costs, title=self.title)
-        sim._process.seed = self.seed  # for the sizes that dynamic models draw
-        return sim
+    def simulation(self, eviction: str | Order) -> Simulation:
+        executor = self.executor | {"eviction": eviction}
+        return Simulation(
+            self.devices, executor=executor, costs=self.costs, seed=self.seed, title=self.title
+        )
 
 
 def make_plan(root: Node, folder: Path, name: str) -> Plan:
@@ -67,7 +69,7 @@ def make_plan(root: Node, folder: Path, name: str) -> Plan:
     )
     # Adding the models to a spare simulation finds what only GE knows, such as a clash of ids.
     with root.blamed():
-        spare = plan.simulation()
+        spare = plan.simulation("graph_id")
     with spare:
         Run(spare).perform_all([action for action in actions if action.kind == "add"])
     return plan

@@ -28,7 +28,7 @@ def describe(sim: Simulation) -> dict[str, Any]:
     script = _script(sim, trace)
     data = {
         "title": sim.title,
-        "seed": sim._process.seed,
+        "seed": sim.seed,
         "device": devices[0] if len(devices) == 1 else devices,
         "executor": _changed(
             settings["executor"], asdict(Options()), values.field_parsers(Options)

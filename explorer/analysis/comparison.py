@@ -1,0 +1,99 @@
+"""Two runs side by side: where they part, and what differs in the end."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from explorer.analysis.columns import among, codes, starts
+from explorer.analysis.latency import reloads
+from explorer.analysis.outcome import FIGURES, outcome
+from explorer.analysis.rows import ints
+from explorer.analysis.summary import evictions
+from explorer.analysis.usage import busiest_device, innermost_blocks, reserved_blocks
+from explorer.errors import InputError
+from explorer.trace import Trace
+
+MEASURES = ("peak_bytes", "allocations", "evictions", "reloads")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`figures` has a row for each figure of the whole run, and `owners` one for each owner."""
+
+    divergence: int | None  # the first step that differs; None if the same things happen in both
+    figures: pd.DataFrame
+    owners: pd.DataFrame
+
+
+def compare(baseline: Trace, other: Trace, device: int | None = None) -> Comparison:
+    """Each `change` is `other` less `baseline`. Memory is that of `device`, or the busiest."""
+    for trace in (baseline, other):
+        if not isinstance(trace, Trace):
+            raise InputError(f"a comparison takes two traces, not {type(trace).__name__}")
+    traces = {"baseline": baseline, "other": other}
+    figures = pd.DataFrame(
+        {side: outcome(trace, device) for side, trace in traces.items()},
+        index=pd.Index(list(FIGURES), name="figure"),
+        dtype="Float64",
+    )
+    figures["change"] = figures["other"] - figures["baseline"]
+
+    sides = {side: _by_owner(trace, device) for side, trace in traces.items()}
+    names = sides["baseline"].index.union(sides["other"].index).rename("owner")
+    owners = pd.DataFrame(index=names)
+    for measure in MEASURES:
+        before, after = (side[measure].reindex(names, fill_value=0) for side in sides.values())
+        owners[f"baseline_{measure}"], owners[f"other_{measure}"] = before, after
+        owners[f"change_{measure}"] = after - before
+    changes = owners.filter(like="change_").abs()
+    order = changes.sort_values(list(changes.columns), ascending=False, kind="stable").index
+    return Comparison(divergence(baseline, other), figures, owners.loc[order])
+
+
+def divergence(baseline: Trace, other: Trace) -> int | None:
+    """The first step at which something else happens. Times, ids and addresses do not count."""
+    shared = min(baseline.steps, other.steps)
+    first, second = baseline.log[:shared], other.log[:shared]
+    # A reservation is as large as the device, so its size alone is no difference in behaviour.
+    differs = ints(first["size_bytes"]) != ints(second["size_bytes"])
+    differs &= ~among(first["kind"], "reserve", "unreserve")
+    differs |= ints(first["device"]) != ints(second["device"])
+    for column in ("kind", "subject", "thread"):
+        translated = first[column].cat.categories.get_indexer(second[column].cat.categories)
+        differs |= codes(first[column]) != translated[codes(second[column])]
+    if differs.any():
+        return int(np.argmax(differs))
+    return None if baseline.steps == other.steps else shared
+
+
+def _by_owner(trace: Trace, device: int | None) -> pd.DataFrame:
+    device = busiest_device(trace) if device is None else device
+    blocks, taken = innermost_blocks(trace, device), reserved_blocks(trace, device)
+    # What a pool holds from the device stands under the pool's name, beside its blocks' owners.
+    pools = taken[taken["backs"] != ""]
+    held = pd.concat(
+        [
+            blocks.assign(owner=blocks["owner"].astype(str)),
+            pools.assign(owner=pools["backs"].astype(str) + " (reserved)"),
+        ]
+    )
+    measures = {
+        "peak_bytes": _peaks(held, trace.steps),
+        "allocations": held.groupby("owner")["first_step"].count(),
+        "evictions": evictions(trace)["model"].astype(str).value_counts(),
+        "reloads": reloads(trace)["name"].astype(str).value_counts(),
+    }
+    return pd.DataFrame(measures).fillna(0).astype("int64")
+
+
+def _peaks(blocks: pd.DataFrame, steps: int) -> pd.Series:
+    """The most that each owner holds at once."""
+    owner, names = pd.factorize(blocks["owner"])
+    sizes = ints(blocks["size_bytes"])
+    owners, changes = np.tile(owner, 2), np.concatenate([sizes, -sizes])
+    moments = np.concatenate([ints(blocks["first_step"]), ints(blocks["last_step"], steps)])
+    order = np.lexsort((changes, moments, owners))
+    # Each owner's changes add up to zero, so one running sum serves them all.
+    totals, firsts = np.cumsum(changes[order]), np.flatnonzero(starts(owners[order]))
+    return pd.Series(np.maximum.reduceat(totals, firsts), index=names)

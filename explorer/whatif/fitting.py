@@ -1,0 +1,194 @@
+"""The least memory, streams or events with which a scenario or a snapshot gets through."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from explorer.acl.profiles import MAX_MEMORY
+from explorer.analysis.summary import evictions, failures
+from explorer.analysis.usage import live_at
+from explorer.errors import InputError, LimitError, unknown_name
+from explorer.readers.snapshot import Snapshot, load_snapshot
+from explorer.scenario import Scenario
+from explorer.trace import Trace
+from explorer.units import GiB, MiB, format_count, format_size
+from explorer.whatif.boundary import find_boundary, probe_below
+from explorer.whatif.replaying import replay
+
+UNITS = {"memory": 2 * MiB, "streams": 1, "events": 1}
+_MOST = {"memory": MAX_MEMORY, "streams": 2**20, "events": 2**22}
+_MOST_FOR_GE = 264 * GiB  # it refuses a larger device
+_PICKLE_START = b"\x80"
+
+Source = Scenario | Snapshot | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`amount` passes and one unit less fails with `problem`. It is None if no amount passes."""
+
+    resource: str
+    amount: int | None
+    problem: str
+    smaller_might_pass: bool
+    runs: int
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON data, with the amount also as `memory_bytes`, `streams` or `events`."""
+        key = "memory_bytes" if self.resource == "memory" else self.resource
+        return {key: self.amount, **asdict(self), "notes": list(self.notes)}
+
+    def __str__(self) -> str:
+        if self.amount is None:
+            lines = [f"No amount of {self.resource} is enough: {self.problem}"]
+        else:
+            least = _amount(self.resource, self.amount)
+            exact = f" ({self.amount:,} bytes)" if self.resource == "memory" else ""
+            lines = [f"It passes with {least}{exact}."]
+            if self.problem:
+                less = _amount(self.resource, UNITS[self.resource])
+                lines.append(f"With {less} less: {self.problem}")
+        if self.smaller_might_pass:
+            lines.append(
+                "A smaller amount might pass too, though none that was tried did: less room "
+                "changes what is evicted or cached, sometimes for the better."
+            )
+        return "\n".join([*lines, *self.notes])
+
+
+class _Trial(NamedTuple):
+    problem: str  # empty if it passed
+    is_final: bool = False  # the problem would come with any smaller amount too
+    notes: tuple[str, ...] = ()
+
+
+def fit(
+    source: Source,
+    resource: str = "memory",
+    *,
+    no_evictions: bool = False,
+    conf: str | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> Fit:
+    """The least `resource`, memory to 2 MiB, with which nothing fails, or is evicted either.
+
+    All devices of a scenario get the same amount. A snapshot's pool runs under `conf`, by default
+    as recorded. `progress(runs)` is called after each run.
+    """
+    if resource not in UNITS:
+        raise unknown_name("resource", resource, UNITS)
+    subject, unit = _load(source), UNITS[resource]
+    if isinstance(subject, Snapshot):
+        if resource != "memory" or no_evictions:
+            raise InputError("a snapshot has only memory to fit, and no models to evict")
+        unlimited = replay(subject, conf)
+        start, floor = unlimited.peak_reserved_bytes, unlimited.peak_allocated_bytes
+    elif conf is not None:
+        raise InputError("allocator settings go with a snapshot; a scenario holds its own")
+    else:
+        start, floor = max(getattr(profile, resource) for profile in subject.devices), 0
+
+    trials: dict[int, _Trial] = {}
+
+    def passes(units: int) -> bool:
+        if units not in trials:
+            if isinstance(subject, Snapshot):
+                trials[units] = _try_snapshot(subject, conf, units * unit, floor)
+            else:
+                trials[units] = _try_scenario(subject, resource, units * unit, no_evictions)
+            if progress:
+                progress(len(trials))
+        return not trials[units].problem
+
+    found = find_boundary(passes, _ever_larger(start, resource))
+    if found is None:
+        usable = max(units for units in trials if units * unit <= max(start, _MOST_FOR_GE))
+        return Fit(resource, None, trials[usable].problem, False, len(trials), ())
+
+    def hopeless_below() -> int:
+        return max([floor // unit, *(units + 1 for units, x in trials.items() if x.is_final)])
+
+    found = probe_below(passes, found, hopeless_below())
+    untried = any(units not in trials for units in range(hopeless_below(), found))
+    problem = trials[found - 1].problem if found else ""
+    return Fit(resource, found * unit, problem, untried, len(trials), trials[found].notes)
+
+
+def _load(source: Source) -> Scenario | Snapshot:
+    if isinstance(source, Scenario | Snapshot):
+        return source
+    try:
+        with Path(source).open("rb") as file:
+            is_snapshot = file.read(1) == _PICKLE_START
+    except (OSError, ValueError):
+        is_snapshot = False  # a name in the gallery, or a mistake that loading will explain
+    return load_snapshot(source) if is_snapshot else Scenario.load(source)
+
+
+def _ever_larger(start: int, resource: str) -> Iterator[int]:
+    unit, most = UNITS[resource], _MOST[resource]
+    amounts = {min(max(start, unit) * 4**power, most) for power in range(12)}
+    if resource == "memory" and start < _MOST_FOR_GE:
+        amounts.add(_MOST_FOR_GE)
+    return (-(-amount // unit) for amount in sorted(amounts))
+
+
+def _try_snapshot(snapshot: Snapshot, conf: str | None, memory: int, floor: int) -> _Trial:
+    result = replay(snapshot, conf, memory)
+    check = result.check
+    notes = (
+        "This is the memory for the pool alone; the runtime and HCCL need theirs beside it.",
+        f"Check: the model reproduces {check.addresses_matched:,} of the recording's "
+        f"{check.addresses_total:,} addresses.",
+        *(f"Not confirmed by any real recording: {path}." for path in result.unconfirmed),
+    )
+    return _Trial(result.failure.message if result.failure else "", memory < floor, notes)
+
+
+def _try_scenario(scenario: Scenario, resource: str, amount: int, no_evictions: bool) -> _Trial:
+    try:
+        smaller = scenario.with_settings({f"device.{resource}": amount})
+    except LimitError:
+        raise
+    except InputError as error:  # too small even for a context
+        return _Trial(str(error), is_final=True)
+    trace = smaller.run()
+    failed, evicted = failures(trace), evictions(trace)
+    rigid = not (trace.allocations["backs"] != "").any() or resource != "memory"
+    if len(evicted) and no_evictions:
+        model, other, step = evicted[["model", "evicted_for", "step"]].iloc[0]
+        if failed.empty or step < failed["step"].iloc[0]:
+            return _Trial(f"{model!r} is evicted for {other!r}.", rigid)
+    if len(failed):
+        step, operation, subject, message = failed[
+            ["step", "operation", "subject", "message"]
+        ].iloc[0]
+        is_final = rigid and (no_evictions or _nothing_left_to_evict(trace, step, subject))
+        return _Trial(f"{operation} fails: {message}", is_final and _is_shortage(trace, resource))
+    dropped = int((trace.requests["status"] == "dropped").sum())
+    notes = [f"That is with {format_count(len(evicted), 'eviction')}."] if len(evicted) else []
+    if dropped:
+        notes.append(f"GE drops {format_count(dropped, 'request')}, which is not an error to it.")
+    return _Trial("", notes=tuple(notes))
+
+
+def _is_shortage(trace: Trace, resource: str) -> bool:
+    return failures(trace)["reason"].iloc[0] in (resource.removesuffix("s"), "neighbour")
+
+
+def _nothing_left_to_evict(trace: Trace, step: int, subject: str) -> bool:
+    """Then less room cannot help by evicting something sooner, unless timing frees it."""
+    models = trace.models.rename(columns={"ready_step": "first_step", "end_step": "last_step"})
+    residents = live_at(models.dropna(subset="first_step"), step)["name"]
+    definitions = trace.definitions
+    pinned = definitions.loc[definitions["hccl"], "name"]
+    return bool(
+        residents.isin([*pinned, subject]).all() and trace.neighbours["last_step"].count() == 0
+    )
+
+
+def _amount(resource: str, amount: int) -> str:
+    return format_size(amount) if resource == "memory" else format_count(amount, resource[:-1])

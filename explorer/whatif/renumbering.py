@@ -1,0 +1,146 @@
+"""The graph ids under which GE's own eviction order loses the least time to reloads."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any, NamedTuple
+
+from explorer.analysis.latency import service
+from explorer.analysis.summary import evictions, failures
+from explorer.scenario import Scenario
+from explorer.trace import Trace
+from explorer.units import format_count, format_duration
+
+MOST_MODELS_EXACTLY = 6
+MAX_RUNS = 720
+
+Order = tuple[str, ...]  # model names by ascending graph id
+
+
+class Cost(NamedTuple):
+    """Less is better. Failures come first, as a load that fails is never reloaded."""
+
+    failures: int
+    reload_ns: int
+    reloads: int
+
+
+@dataclass(frozen=True)
+class Renumbering:
+    """`ids` is the best numbering found, and `scenario` has it. `exact` means none is better."""
+
+    ids: dict[str, int]
+    before: Cost
+    after: Cost
+    exact: bool
+    runs: int
+    scenario: Scenario
+
+    def to_dict(self) -> dict[str, Any]:
+        costs = {"before": self.before._asdict(), "after": self.after._asdict()}
+        return {"ids": self.ids, **costs, "exact": self.exact, "runs": self.runs}
+
+    def __str__(self) -> str:
+        scope = "numbering" if self.exact else f"numbering found in {self.runs} runs"
+        if self.after == self.before:
+            return f"No {scope} does better than the present one: {_in_words(self.before)}."
+        lines = [f"The best {scope}; GE evicts from the top:"]
+        lines += [f"  {id:>3}  {name}" for name, id in self.ids.items()]
+        lines += [f"Before: {_in_words(self.before)}.", f"After: {_in_words(self.after)}."]
+        return "\n".join(lines)
+
+
+def renumber(
+    scenario: Scenario | str | os.PathLike[str], progress: Callable[[int], object] | None = None
+) -> Renumbering:
+    """Search by running the scenario: exactly up to six models, and beyond by local moves.
+
+    `progress(runs)` is called after each run.
+    """
+    given = scenario if isinstance(scenario, Scenario) else Scenario.load(scenario)
+    search = _Search(given.with_settings({"executor.eviction": "graph_id"}), progress)
+    best = search.present
+    exact = len(best) <= MOST_MODELS_EXACTLY or search.before.reloads + search.before.failures == 0
+    if len(best) <= MOST_MODELS_EXACTLY:
+        best = min(permutations(best), key=search.cost)
+    elif not exact:
+        best = _descend(search, min(best, search.busiest_last, key=search.cost))
+    if search.cost(best) == search.before:
+        ids, result = search.present_ids, search.scenario
+    else:
+        ids, result = {name: id for id, name in enumerate(best)}, search.numbered(best)
+    return Renumbering(ids, search.before, search.cost(best), exact, search.runs, result)
+
+
+class _Search:
+    """A run depends only on the comparisons that chose its victims, so it answers for every
+    numbering that agrees on those."""
+
+    def __init__(self, scenario: Scenario, progress: Callable[[int], object] | None) -> None:
+        self.scenario = scenario
+        self._progress = progress
+        self._known: list[tuple[set[tuple[str, str]], Cost]] = []
+        trace = scenario.run()
+        defined = trace.definitions.sort_values("graph_id", kind="stable")
+        self.present_ids = dict(zip(defined["name"], defined["graph_id"].tolist(), strict=True))
+        self.present: Order = tuple(self.present_ids)
+        asked = trace.requests["model"].value_counts()
+        self.busiest_last = tuple(sorted(self.present, key=lambda name: asked.get(name, 0)))
+        self.before = self._learn(self.present, trace)
+
+    @property
+    def runs(self) -> int:
+        return len(self._known)
+
+    def numbered(self, order: Order) -> Scenario:
+        return self.scenario.with_settings({f"models.{x}.id": id for id, x in enumerate(order)})
+
+    def cost(self, order: Order) -> Cost:
+        rank = {name: index for index, name in enumerate(order)}
+        for comparisons, cost in self._known:
+            if all(rank[victim] < rank[spared] for victim, spared in comparisons):
+                return cost
+        return self._learn(order, self.numbered(order).run())
+
+    def _learn(self, order: Order, trace: Trace) -> Cost:
+        served = service(trace)
+        cost = Cost(len(failures(trace)), served.reload_ns, served.reloads)
+        rank = {name: index for index, name in enumerate(order)}
+        self._known.append(({(a, b) for a, b in _choices(trace) if rank[a] < rank[b]}, cost))
+        if self._progress:
+            self._progress(self.runs)
+        return cost
+
+
+def _choices(trace: Trace) -> Iterator[tuple[str, str]]:
+    """Each victim, paired with each model that was resident when it was evicted."""
+    evicted = evictions(trace)
+    stays = trace.models.dropna(subset="ready_step").fillna({"end_step": trace.steps})
+    for name, rows in stays.groupby("name"):
+        steps = evicted["step"].to_numpy()
+        began = rows["ready_step"].sort_values().searchsorted(steps)
+        ended = rows["end_step"].sort_values().searchsorted(steps)
+        for victim in evicted.loc[began > ended, "model"].unique():
+            yield victim, str(name)
+
+
+def _descend(search: _Search, order: Order) -> Order:
+    """Move one model at a time to another place, for as long as that helps."""
+    improved = True
+    while improved:
+        improved = False
+        for name in order:
+            rest = tuple(other for other in order if other != name)
+            for place in range(len(order)):
+                if search.runs >= MAX_RUNS:
+                    return order
+                moved = (*rest[:place], name, *rest[place:])
+                if search.cost(moved) < search.cost(order):
+                    order, improved = moved, True
+    return order
+
+
+def _in_words(cost: Cost) -> str:
+    text = f"{format_count(cost.reloads, 'reload')}, taking {format_duration(cost.reload_ns)}"
+    return text + (f", and {format_count(cost.failures, 'failure')}" if cost.failures else "")

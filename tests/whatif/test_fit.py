@@ -1,0 +1,92 @@
+"""A model of whole GiB takes one more huge page, and the context one small page."""
+
+import pytest
+
+import explorer as ex
+from explorer.units import GiB, MiB
+from explorer.whatif import fit, replay
+from explorer.whatif.boundary import find_boundary, probe_below
+
+PAIR = ex.Scenario.from_yaml("""
+models:
+  - {name: a, weights: 4 GiB, streams: 5, events: 3}
+  - {name: b, weights: 11.5 GiB, streams: 2, events: 9}
+script: [run: a, run: b, run: a]
+""")
+
+
+def failures(scenario, **device):
+    changed = scenario.with_settings({f"device.{key}": value for key, value in device.items()})
+    return ex.summarize(changed.run())["failures"]
+
+
+def test_without_failures_the_largest_model_decides():
+    # At the limit the padding falls back to a small page, and so both fit in one more 2 MiB.
+    result = fit(PAIR)
+    assert (result.amount, result.smaller_might_pass) == (11.5 * GiB + 2 * MiB, False)
+    assert "'b' did not load" in result.problem
+    assert failures(PAIR, memory=result.amount) == []
+    assert len(failures(PAIR, memory=result.amount - 2 * MiB)) == 1
+
+
+def test_without_evictions_ges_reserve_comes_on_top():
+    # 31/32 of the card must hold 15.5 GiB, 2 MiB and 4 KiB: 16 GiB and 2.07 MiB.
+    result = fit(PAIR, no_evictions=True)
+    assert result.to_dict()["memory_bytes"] == 16 * GiB + 4 * MiB
+    assert result.problem == "'a' is evicted for 'b'."
+
+
+@pytest.mark.parametrize(
+    ("resource", "no_evictions", "amount"),
+    [
+        ("streams", False, 1 + 6),
+        ("streams", True, 1 + 6 + 3),
+        ("events", False, 9),
+        ("events", True, 12),
+    ],
+)
+def test_streams_and_events(resource, no_evictions, amount):
+    assert fit(PAIR, resource, no_evictions=no_evictions).amount == amount
+
+
+def test_the_answer_may_be_above_the_present_card():
+    assert fit(PAIR.with_settings({"models.b.weights": "200 GiB"})).amount == 200 * GiB + 2 * MiB
+
+
+def test_a_failure_that_no_memory_cures_is_reported():
+    result = fit(PAIR.with_settings({"models.a.streams": 5000}))
+    assert result.amount is None
+    assert "No amount of memory is enough" in str(result)
+    assert "5,001 streams" in result.problem
+
+
+def test_less_memory_can_help_by_evicting_sooner():
+    # The check does not count file constants. With 20 GiB, `b` passes it beside `a` and then
+    # fails; with under 18.6 GiB, `a` is evicted first and `b` has room.
+    scenario = ex.Scenario.from_yaml("""
+    models:
+      - {name: a, weights: 10 GiB}
+      - {name: b, weights: 8 GiB, file_constants: 6 GiB}
+    script: [run: a, run: b]
+    """)
+    assert failures(scenario, memory="20 GiB")
+    assert fit(scenario).amount == 14 * GiB + 4 * MiB
+
+
+def test_probing_moves_down_from_a_boundary_to_a_lower_one():
+    def passes(amount):
+        return amount >= 900 or 200 <= amount < 400
+
+    assert find_boundary(passes, [10, 1000]) == 900
+    assert probe_below(passes, 900, floor=0) == 200
+    assert find_boundary(passes, [10, 20]) is None
+
+
+def test_a_snapshot_passes_at_the_answer_and_fails_just_below(samples):
+    path = samples / "torch_npu_snapshot" / "snapshot_1768383987920985470.pkl"
+    result = fit(path)
+    assert 494_000_128 <= result.amount <= 551_550_976  # the peaks of its blocks and its segments
+    assert replay(path, memory=result.amount).failure is None
+    assert replay(path, memory=result.amount - 2 * MiB).failure is not None
+    with pytest.raises(ex.InputError, match="only memory"):
+        fit(path, "streams")

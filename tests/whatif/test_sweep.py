@@ -1,0 +1,98 @@
+import subprocess
+import sys
+from concurrent.futures import Executor, Future
+
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import explorer as ex
+from explorer.errors import LimitError
+from explorer.whatif import sweep, sweeping
+
+PAIR = """
+models:
+  - {name: a, weights: 10 GiB}
+  - {name: b, weights: 10 GiB}
+"""
+TURNS = ex.Scenario.from_yaml(PAIR + "script: [{repeat: {times: 3, script: [run: a, run: b]}}]")
+TRAFFIC = ex.Scenario.from_yaml(PAIR + "traffic: {rate: 2, requests: 12}")
+MEMORY = {"device.memory": ["8 GiB", "16 GiB", "lots", "32 GiB"]}
+
+
+def test_each_point_is_a_row_and_a_bad_one_holds_its_error():
+    table = sweep(TURNS, MEMORY, workers=1).set_index("device.memory")
+    figures = table.drop("lots")[["failures", "evictions", "reloads", "done"]]
+    assert figures.to_numpy().tolist() == [[6, 0, 0, 0], [0, 5, 4, 6], [0, 0, 0, 6]]
+    assert "'lots' is not a size" in table.loc["lots", "error"]
+    assert table.loc["lots"].drop("error").isna().all()
+    assert table.loc["32 GiB", "p50_ns"] == 10_005_800  # a launch and the default run time
+
+
+def test_the_grid_is_crossed_with_the_seeds():
+    table = sweep(
+        TRAFFIC, {"executor.eviction": ["lru", "lfu"], "device": "910B2"}, seeds=2, workers=1
+    )
+    assert table[["executor.eviction", "seed"]].to_numpy().tolist() == [
+        ["lru", 0],
+        ["lru", 1],
+        ["lfu", 0],
+        ["lfu", 1],
+    ]
+    assert table["duration_ns"].nunique() == 2
+
+
+def test_frames_are_identical_serially_on_processes_and_on_dask():
+    serial = sweep(TRAFFIC, MEMORY, seeds=2, workers=1)
+    pd.testing.assert_frame_equal(sweep(TRAFFIC, MEMORY, seeds=2, workers=2), serial)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 2}
+    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
+        on_dask = sweep(TRAFFIC, MEMORY, seeds=2, executor=client.get_executor())
+    pd.testing.assert_frame_equal(on_dask, serial)
+    assert serial["requests"].dropna().tolist() == [12] * 6
+
+
+def test_a_worker_that_dies_is_a_row_with_its_error():
+    class Broken(Executor):
+        def submit(self, *args):
+            future = Future()
+            future.set_exception(OSError("the worker is gone"))
+            return future
+
+    assert sweep(TURNS, executor=Broken())["error"].tolist() == ["OSError: the worker is gone"]
+
+
+def test_an_interrupt_keeps_the_finished_rows(monkeypatch):
+    real = sweeping.run_point
+
+    def interrupted(scenario, point):
+        if point["seed"] == 2:
+            raise KeyboardInterrupt
+        return real(scenario, point)
+
+    monkeypatch.setattr(sweeping, "run_point", interrupted)
+    with pytest.warns(UserWarning, match="2 of 5 points finished"):
+        assert sweep(TURNS, seeds=5, workers=1)["seed"].tolist() == [0, 1]
+
+
+def test_ctrl_c_stops_the_processes_of_a_script_without_a_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import os, signal, explorer as ex\n"
+        "from explorer.whatif import sweeping\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "sweeping.tqdm.update = lambda self: os.killpg(0, signal.SIGINT)\n"
+        "text = '{models: [{name: a, weights: 1}], traffic: {rate: 1, requests: 1}}'\n"
+        "slow = ex.Scenario.from_yaml(text)\n"
+        "table = sweeping.sweep(slow, {'traffic.requests': [1, 400000]}, workers=2)\n"
+        "print(table['requests'].tolist())\n"
+    )
+    command = [sys.executable, tmp_path / "script.py"]
+    result = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
+    assert (result.stdout.strip(), "Traceback" in result.stderr) == ("[1]", False)
+
+
+def test_a_grid_must_be_neither_empty_nor_vast():
+    with pytest.raises(ex.InputError, match="no values"):
+        sweep(TURNS, {"seed": []})
+    with pytest.raises(LimitError, match="100,000 points"):
+        sweep(TURNS, {"device.streams": range(10**12)})
