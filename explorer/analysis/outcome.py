@@ -5,6 +5,7 @@ import numpy as np
 from explorer.analysis.latency import request_latency, service
 from explorer.analysis.summary import summarize
 from explorer.trace import Trace
+from explorer.units import format_duration, format_size
 
 # Each figure's dtype in a frame. One that a run cannot give is None, or <NA>.
 FIGURES = {
@@ -41,3 +42,20 @@ def outcome(trace: Trace, device: int | None = None) -> dict[str, int | float | 
         rank = np.percentile(latencies, percent, method="inverted_cdf") if len(latencies) else None
         figures[f"p{percent}_ns"] = None if rank is None else int(rank)
     return {name: figures[name] for name in FIGURES}
+
+
+def label(figure: str) -> str:
+    """A figure's name for people, without its unit: "peak reserved"."""
+    name = figure.removesuffix("_bytes").removesuffix("_ns").replace("_", " ")
+    return "reload time" if figure == "reload_ns" else name
+
+
+def format_figure(figure: str, value: float | None) -> str:
+    """A value in the unit that its figure's name ends with."""
+    if value is None:
+        return "–"
+    if figure.endswith("_bytes"):
+        return format_size(value)
+    if figure.endswith("_ns"):
+        return format_duration(value)
+    return f"{value:,.2f}" if figure.endswith("_per_second") else f"{value:,.0f}"

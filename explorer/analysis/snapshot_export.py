@@ -10,11 +10,11 @@ import pandas as pd
 
 from explorer.analysis.usage import Integers, reserved_blocks, running_total
 from explorer.errors import InputError, unknown_name
-from explorer.torch_npu.config import SMALL_SEGMENT, VARIABLE
 from explorer.trace import Trace
 
 EXPORT_KEY = "npu_explorer"  # says where the snapshot came from; viewers ignore it
 
+_SMALL_SEGMENT = 2 * 2**20  # the viewer tells small segments from large ones
 _PROTOCOL = 4  # the highest that the viewer's own unpickler reads
 _FIGURES = ("id", "device", "address", "size_bytes", "requested_bytes", "stream")
 _FORCED = ("pool_retry", "pool_collect")
@@ -74,7 +74,7 @@ def snapshot_bytes(trace: Trace, pool: str | None = None) -> bytes:
     created = log.loc[(log["kind"] == "create_pool") & (log["subject"] == name), "detail"]
     conf = created.iloc[0].partition("=")[2] if len(created) else trace.settings.get("conf")
     if isinstance(conf, str) and name != "torch_cuda":
-        snapshot["allocator_settings"] = {VARIABLE: conf}
+        snapshot["allocator_settings"] = {"PYTORCH_NPU_ALLOC_CONF": conf}
     return pickle.dumps(snapshot, _PROTOCOL)
 
 
@@ -118,7 +118,7 @@ def _as_lives(rows: pd.DataFrame) -> list[_Life]:
     purpose = rows["purpose"].astype(str)
     expandable = (rows["layer"] == "mapping") | purpose.isin(("small pages", "large pages"))
     small = purpose.str.startswith("small ") | (
-        (rows["size_bytes"] <= SMALL_SEGMENT) & ~purpose.str.startswith("large ")
+        (rows["size_bytes"] <= _SMALL_SEGMENT) & ~purpose.str.startswith("large ")
     )
     return [
         _Life._make((*figures, stacks[label], *flags))

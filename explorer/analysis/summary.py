@@ -6,6 +6,7 @@ import pandas as pd
 
 from explorer.analysis.budget import device_budget
 from explorer.analysis.counters import pools_peak, process_peak, samples
+from explorer.analysis.latency import model_latency, service
 from explorer.analysis.usage import busiest_device, innermost_blocks, live_at, peak, reserved_blocks
 from explorer.trace import Trace
 
@@ -46,6 +47,8 @@ def summarize(trace: Trace, device: int | None = None) -> dict[str, Any]:
         "findings": records(trace.findings),
         "models": records(_definitions(trace)),
         "requests": {str(k): int(n) for k, n in trace.requests["status"].value_counts().items()},
+        "requests_per_second": service(trace).requests_per_second,
+        "latency": records(model_latency(trace)) if len(trace.requests) else [],
         "notes": list(trace.notes),
     }
 

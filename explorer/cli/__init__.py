@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from explorer.cli import inspect, lab, run
+from explorer.cli import compare, explain, fit, inspect, lab, plan, replay, run, sweep
 from explorer.cli.terminal import warn
 from explorer.errors import InputError
 
@@ -21,8 +21,18 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(context_settings=lab.PASS_ARGUMENTS_ON)(lab.lab)
-app.command()(run.run)
-app.command()(inspect.inspect)
+for command in (
+    run.run,
+    inspect.inspect,
+    replay.replay,
+    explain.explain,
+    plan.plan,
+    compare.compare,
+    sweep.sweep,
+    fit.fit,
+    fit.renumber,
+):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

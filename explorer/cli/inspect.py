@@ -1,41 +1,50 @@
 """`npu-explorer inspect`."""
 
-import os
 import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from explorer.cli.outputs import ChromeTrace, Snapshot, save_other_forms
+from explorer.cli.scenarios import is_scenario
 from explorer.cli.summary import Device, show_summary
-from explorer.cli.terminal import AsJson, progress_bar
+from explorer.cli.terminal import AsJson, Out, progress_bar, save
 from explorer.errors import InputError
+from explorer.readers import open_trace
 
 
 def inspect(
     path: Annotated[
         str, typer.Argument(metavar="PATH", help="An export, a compiled .om model or a recording.")
     ],
+    out: Out = None,
+    chrome_trace: ChromeTrace = None,
+    snapshot: Snapshot = None,
+    scenario: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.yaml", help="Write a scenario that loads the models found."),
+    ] = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Summarise an export, a compiled model or a recording."""
-    from explorer.readers import open_trace
-
     try:
         with progress_bar("Reading") as progress:
             trace = open_trace(path, progress)
     except InputError:
-        if _is_scenario(path):
+        if is_scenario(path):
             command = f"npu-explorer run {shlex.quote(path)}"
             raise InputError(f"{path}: this is a scenario; simulate it with: {command}") from None
         raise
+    if out is not None:
+        trace.to_csv(out.expanduser())
+    save_other_forms(trace, path, chrome_trace=chrome_trace, snapshot=snapshot)
+    if scenario is not None:
+        import yaml
+
+        from explorer.scenario.recorded import scenario_data
+
+        text = yaml.safe_dump(scenario_data(trace, device), allow_unicode=True, sort_keys=False)
+        save(text.encode(), scenario, source=Path(path))
     show_summary(trace, device, as_json)
-
-
-def _is_scenario(path: str) -> bool:
-    from explorer.scenario.core import gallery_names
-
-    if os.path.lexists(path):
-        return Path(path).suffix.lower() in (".yaml", ".yml")
-    return path in gallery_names()

@@ -1,13 +1,14 @@
 """The summary of a trace that `run` and `inspect` print."""
 
-import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 
-from explorer.cli.terminal import printable, say, say_json, table
+from explorer.analysis.outcome import format_figure, label
+from explorer.analysis.summary import summarize
+from explorer.cli.terminal import say, say_json, table, wrapped
 from explorer.errors import InputError
 from explorer.trace import Trace
 from explorer.units import format_count, format_duration, format_size
@@ -19,13 +20,10 @@ Device = Annotated[
 Row = dict[str, Any]
 
 _MOST_ROWS = 12
-_WIDTH = 100
 _RESOURCES = {"stream": "streams", "event": "events"}
 
 
 def show_summary(trace: Trace, device: int | None, as_json: bool) -> None:
-    from explorer.analysis.summary import summarize
-
     ids = trace.devices["id"].tolist()
     if device is not None and device not in ids:
         known = ", ".join(map(str, ids)) or "none"
@@ -43,19 +41,23 @@ def _lines(summary: Row) -> Iterator[str]:
     simulated = summary["source"] == "simulation"
     for heading, describe in (
         ("models", _models),
+        ("latency", _latency),
         ("evictions", _evictions),
         ("failures", _failures),
         ("findings", _findings),
     ):
         if rows := summary[heading]:
-            yield from ("", f"{heading.capitalize()} ({len(rows):,})", *_indented(describe(rows)))
+            count = "" if heading == "latency" else f" ({len(rows):,})"
+            yield from ("", heading.capitalize() + count, *_indented(describe(rows)))
+    if budget := summary["budget"]:
+        yield from ("", f"Device budget at step {budget['step']:,}", *_indented(_budget(budget)))
     lacking = [key for key in ("evictions", "failures", "findings") if not summary[key]]
     if simulated and lacking:
         yield from ("", f"No {', no '.join(lacking)}.")
     if summary["notes"]:
         yield ""
     for note in summary["notes"]:
-        yield from _wrapped(note)
+        yield from wrapped(note)
 
 
 def _figures(summary: Row) -> Iterator[tuple[str, str]]:
@@ -75,8 +77,11 @@ def _figures(summary: Row) -> Iterator[tuple[str, str]]:
     if peaks:
         where = f" on device {summary['device']}" if len(summary["devices"]) > 1 else ""
         yield "Peak memory", ", ".join(peaks) + where
+    if (size := summary["peak_pool_reserved_bytes"]) is not None:
+        yield "Peak of the pools", f"{format_size(size)} reserved"
     if requests := [f"{n:,} {status}" for status, n in summary["requests"].items() if n]:
-        yield "Requests", ", ".join(requests)
+        rate = summary["requests_per_second"]
+        yield "Requests", ", ".join(requests) + (f"; {rate:,.2f} a second" if rate else "")
 
 
 def _models(models: list[Row]) -> list[str]:
@@ -92,6 +97,19 @@ def _models(models: list[Row]) -> list[str]:
             ]
         )
     return table(rows) + _rest(len(models) - 4 * _MOST_ROWS)
+
+
+def _latency(models: list[Row]) -> list[str]:
+    columns = ("done", "p50_ns", "p95_ns", "p99_ns", "reloads", "reload_ns")
+    rows = [["model", *map(label, columns)]]
+    for model in models[: 4 * _MOST_ROWS]:
+        rows.append([model["model"], *(format_figure(name, model[name]) for name in columns)])
+    return table(rows) + _rest(len(models) - 4 * _MOST_ROWS)
+
+
+def _budget(budget: Row) -> list[str]:
+    terms = [*budget["terms"], {"name": "total", "size_bytes": budget["total_bytes"]}]
+    return table([(x["name"], format_figure("size_bytes", x["size_bytes"])) for x in terms])
 
 
 def _evictions(evictions: list[Row]) -> list[str]:
@@ -128,18 +146,12 @@ def _grouped(entries: list[tuple[int, str]], most: int = _MOST_ROWS) -> list[str
     lines, shown = [], list(counts.items())[:most]
     for sentence, count in shown:
         times = f" ({format_count(count, 'time')})" if count > 1 else ""
-        lines += _wrapped(f"step {first[sentence]:,}: {sentence}{times}")
+        lines += wrapped(f"step {first[sentence]:,}: {sentence}{times}")
     return lines + _rest(len(entries) - sum(count for _, count in shown))
 
 
 def _rest(count: int) -> list[str]:
     return [f"and {count:,} more; --json lists them all"] if count > 0 else []
-
-
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(
-        printable(text), _WIDTH - 2, subsequent_indent="  ", break_on_hyphens=False
-    )
 
 
 def _indented(lines: list[str]) -> list[str]:

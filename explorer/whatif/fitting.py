@@ -42,6 +42,9 @@ class Fit:
         return {key: self.amount, **asdict(self), "notes": list(self.notes)}
 
     def __str__(self) -> str:
+        return "\n".join(self.sentences())
+
+    def sentences(self) -> list[str]:
         if self.amount is None:
             lines = [f"No amount of {self.resource} is enough: {self.problem}"]
         else:
@@ -56,7 +59,7 @@ class Fit:
                 "A smaller amount might pass too, though none that was tried did: less room "
                 "changes what is evicted or cached, sometimes for the better."
             )
-        return "\n".join([*lines, *self.notes])
+        return [*lines, *self.notes]
 
 
 class _Trial(NamedTuple):

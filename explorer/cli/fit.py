@@ -1,0 +1,49 @@
+"""`npu-explorer fit` and `renumber`: the searches that run a scenario again and again."""
+
+from typing import Annotated
+
+import typer
+
+from explorer.cli.replay import Conf
+from explorer.cli.scenarios import Settings, Source, load_scenario
+from explorer.cli.terminal import AsJson, run_counter, say, say_json, wrapped
+
+
+def fit(
+    source: Annotated[
+        str, typer.Argument(metavar="SCENARIO", help="A scenario, or a memory snapshot.")
+    ],
+    settings: Settings = None,
+    resource: Annotated[
+        str, typer.Option(metavar="NAME", help="memory, streams or events.")
+    ] = "memory",
+    no_evictions: Annotated[
+        bool, typer.Option("--no-evictions", help="Nothing may be evicted either.")
+    ] = False,
+    conf: Conf = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the least memory, to 2 MiB, at which nothing fails."""
+    from explorer import whatif
+
+    subject = load_scenario(source, settings) if settings else source
+    with run_counter() as progress:
+        result = whatif.fit(
+            subject, resource, no_evictions=no_evictions, conf=conf, progress=progress
+        )
+    if as_json:
+        say_json(result.to_dict())
+    else:
+        say(line for sentence in result.sentences() for line in wrapped(sentence))
+
+
+def renumber(source: Source, settings: Settings = None, as_json: AsJson = False) -> None:
+    """Find the graph ids with which GE loses the least time to reloads."""
+    from explorer import whatif
+
+    with run_counter() as progress:
+        result = whatif.renumber(load_scenario(source, settings), progress)
+    if as_json:
+        say_json(result.to_dict())
+    else:
+        say(str(result).split("\n"))

@@ -1,0 +1,106 @@
+"""`npu-explorer replay`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from explorer.cli.terminal import AsJson, Out, progress_bar, say, say_json, table, wrapped
+from explorer.errors import at
+from explorer.units import format_size, parse_size
+
+if TYPE_CHECKING:
+    from explorer.whatif import Replay
+
+Conf = Annotated[
+    str | None,
+    typer.Option(metavar="SETTINGS", help="A value of PYTORCH_NPU_ALLOC_CONF to predict under."),
+]
+
+
+def replay(
+    path: Annotated[Path, typer.Argument(metavar="SNAPSHOT", help="A torch_npu memory snapshot.")],
+    conf: Conf = None,
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The memory that the pool can get.")
+    ] = None,
+    recorded_conf: Annotated[
+        str | None,
+        typer.Option(metavar="SETTINGS", help="What it was recorded under. Default: inferred."),
+    ] = None,
+    device: Annotated[
+        int | None, typer.Option(metavar="ID", help="Which device. Default: the busiest.")
+    ] = None,
+    advice: Annotated[
+        bool | None,
+        typer.Option(help="Try other settings and name the best. Default: unless --conf is given."),
+    ] = None,
+    out: Out = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the allocator model against a snapshot, and predict what other settings would do."""
+    from explorer import whatif
+    from explorer.readers.snapshot import load_snapshot
+
+    with at("--memory"):
+        size = None if memory is None else parse_size(memory)
+    with progress_bar("Reading") as progress:
+        snapshot = load_snapshot(path.expanduser(), progress)
+    result = whatif.replay(snapshot, conf, size, device=device, recorded_conf=recorded_conf)
+    best = None
+    if advice or (advice is None and conf is None):
+        with progress_bar("Trying settings") as progress:
+            best = whatif.recommend(
+                snapshot, size, device=device, recorded_conf=recorded_conf, progress=progress
+            )
+    if out is not None:
+        result.trace.to_csv(out.expanduser())
+    if as_json:
+        say_json(result.to_dict() | {"recommendation": best.to_dict() if best else None})
+        return
+    say([path.name, *_lines(result)])
+    if best:
+        say(["", *wrapped(best.message), *([f"  {best.line}"] if best.line else [])])
+        if best.best:
+            say(_unconfirmed(best.best))
+
+
+def _lines(result: "Replay") -> Iterator[str]:
+    check = result.check
+    share = check.addresses_matched / (check.addresses_total or 1)
+    yield from wrapped(
+        f"Check: the model reproduces {check.addresses_matched:,} of {check.addresses_total:,} "
+        f"addresses ({int(share * 1000) / 1000:.1%}) under {check.conf or 'default settings'}."
+    )
+    if miss := check.first_mismatch:
+        placed = "nowhere" if miss.model_address is None else f"at {miss.model_address:#x}"
+        yield from wrapped(
+            f"First mismatch: allocation {miss.allocation:,}, {format_size(miss.requested_bytes)} "
+            f"for {miss.owner}, was at {miss.recorded_address:#x}; the model puts it {placed}."
+        )
+    room = "" if result.memory_bytes is None else f", in {format_size(result.memory_bytes)}"
+    yield ""
+    yield f"{'Predicted' if result.predicted else 'Replayed'} under " + (
+        f"{result.conf or 'default settings'}{room}:"
+    )
+    sizes = {
+        "Peak reserved": result.peak_reserved_bytes,
+        "  as recorded": result.recorded_peak_reserved_bytes,
+        "Final reserved": result.final_reserved_bytes,
+        "Peak allocated": result.peak_allocated_bytes,
+    }
+    rows = [(name, format_size(size), f"{size:,} B") for name, size in sizes.items()]
+    rows.append(("Fragmentation", f"{result.fragmentation:.1%}", ""))
+    yield from (f"  {line}" for line in table(rows))
+    if failure := result.failure:
+        number = failure.allocation
+        where = "in the starting state" if number is None else f"at allocation {number:,}"
+        yield from ("", *wrapped(f"First failure, {where}, for {failure.owner}: {failure.message}"))
+    if remarks := [*_unconfirmed(result), *(x for note in result.notes for x in wrapped(note))]:
+        yield from ("", *remarks)
+
+
+def _unconfirmed(result: "Replay") -> list[str]:
+    paths = ", ".join(result.unconfirmed)
+    return wrapped(f"No real recording has confirmed: {paths}.") if paths else []

@@ -1,0 +1,108 @@
+"""`npu-explorer sweep`."""
+
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from explorer.cli.scenarios import Source, is_yaml, load_scenario, split_setting
+from explorer.cli.terminal import INTERRUPTED, AsJson, save_table, say, say_json, table, warn
+from explorer.errors import InputError
+
+_SHOWN = ("failures", "evictions", "reloads", "reload_ns", "dropped", "p95_ns")
+
+
+def sweep(
+    source: Source,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=A,B",
+            help="Values to try, as in device.memory=24GiB,32GiB. May be repeated.",
+        ),
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Run each point with seeds 0 to N-1.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Processes. Default: one for each core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write every figure there.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a scenario at every point of a grid of settings."""
+    from explorer import whatif
+    from explorer.analysis.summary import records
+
+    grid, fixed = _grid(settings or [])
+    scenario = load_scenario(source, fixed)
+    with _cluster(scheduler) as executor, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "interrupted")
+        frame = whatif.sweep(scenario, grid, seeds=seeds, executor=executor, workers=workers)
+    if len(frame) and (frame["error"] != "").all():
+        raise InputError(frame["error"][0])
+    rows = records(frame)
+    if as_json:
+        say_json({"points": frame.attrs["points"], "rows": rows})
+    else:
+        say(_lines([*grid, *(["seed"] if seeds else [])], rows))
+    if out is not None:
+        save_table(frame, out, source=Path(source))
+    if len(frame) < frame.attrs["points"]:
+        warn(f"Interrupted: {len(frame):,} of {frame.attrs['points']:,} points finished.")
+        raise typer.Exit(INTERRUPTED)
+
+
+def _grid(settings: list[str]) -> tuple[dict[str, list[str]], list[str]]:
+    """The settings with several values, and those with one."""
+    grid: dict[str, list[str]] = {}
+    fixed = []
+    for setting in settings:
+        path, value = split_setting(setting)
+        if path in grid:
+            raise InputError(f"--set {path} is given twice; list its values once, with commas")
+        if is_yaml(value) or "," not in value:
+            fixed.append(setting)
+        else:
+            grid[path] = [part.strip() for part in value.split(",") if part.strip()]
+    return grid, fixed
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: install this package's `dask` extra") from None
+    try:
+        client = Client(address)
+    except (OSError, ValueError) as error:
+        raise InputError(f"--scheduler {address}: {error}") from None
+    with client:
+        yield client.get_executor()
+
+
+def _lines(keys: list[str], rows: list[dict[str, Any]]) -> list[str]:
+    from explorer.analysis.outcome import format_figure, label
+
+    names = [*_SHOWN, "peak_reserved_bytes"]
+    cells = [[*keys, *map(label, names)]]
+    cells += [
+        [*(str(row[key]) for key in keys), *(format_figure(name, row[name]) for name in names)]
+        for row in rows
+    ]
+    errors = dict.fromkeys(row["error"] for row in rows if row["error"])
+    return [*table(cells, text_columns=len(keys)), *(f"Did not run: {error}" for error in errors)]

@@ -1,0 +1,87 @@
+"""sweep, fit, renumber, compare and the gate, on three models of which two fit."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from explorer.units import GiB, MiB
+
+SCENARIO = """
+models:
+  - {name: a, weights: 13 GiB}
+  - {name: b, weights: 11 GiB}
+  - {name: c, weights: 11 GiB}
+script: [run: a, run: b, run: a, run: c, run: a]
+"""
+
+
+@pytest.fixture(autouse=True)
+def scenario(command):
+    Path("s.yaml").write_text(SCENARIO)
+
+
+def test_fits_answer_has_no_failure_and_2_mib_less_has_one(command):
+    def failures(memory):
+        result = command("run", "s.yaml", "--set", f"device.memory={memory}", "--json")
+        return json.loads(result.out)["failures"]
+
+    least = json.loads(command("fit", "s.yaml", "--json").out)["memory_bytes"]
+    assert least == 13 * GiB + 2 * MiB
+    assert not failures(least)
+    assert failures(least - 2 * MiB)
+
+
+def test_fit_speaks_of_streams_too(command):
+    result = command("fit", "s.yaml", "--resource", "streams", "--set", "models.b.streams=7")
+    assert result.out.startswith("It passes with 9 streams.")
+
+
+def test_sweep_crosses_lists_and_keeps_single_values_fixed(command):
+    result = command(
+        *("sweep", "s.yaml", "--workers", "1", "--out", "grid.csv"),
+        *("--set", "executor.eviction=graph_id, lru,fifo", "--set", "models.c.weights=12GiB"),
+    )
+    grid = pd.read_csv("grid.csv")
+    assert grid["reloads"].dropna().tolist() == [1, 0]
+    assert "Did not run: " in result.out
+    assert "'fifo'" in grid["error"][2]
+
+
+def test_a_sweep_in_which_nothing_runs_is_bad_input(command):
+    result = command("sweep", "s.yaml", "--workers", "1", "--set", "device.memroy=1GiB,2GiB")
+    assert (result.status, "did you mean 'memory'" in result.err) == (2, True)
+
+
+def test_renumber_prints_the_numbering(command):
+    result = json.loads(command("renumber", "s.yaml", "--json").out)
+    assert result["ids"]["b"] < result["ids"]["a"]
+    assert (result["before"]["reloads"], result["after"]["reloads"]) == (1, 0)
+
+
+def test_compare_names_the_point_of_parting(command):
+    out = command("compare", "s.yaml", "--set", "executor.eviction=lru").out
+    assert "evict a in the baseline, evict b in the other" in out
+    command("run", "s.yaml", "--out", "run")
+    assert json.loads(command("compare", "s.yaml", "run", "--json").out)["divergence"] is None
+
+
+@pytest.mark.parametrize(
+    ("source", "conditions", "status"),
+    [
+        ("s.yaml", "failures,findings", 0),
+        ("s.yaml", "failures, Evictions", 1),
+        ("s.yaml", "eviction", 1),
+        ("futile_eviction", "failures", 1),
+        ("deadlock", "leak", 0),
+        ("deadlock", "deadlock", 1),
+        ("use_after_free", "use-after-free", 1),
+        ("use_after_free", "findings", 1),
+        ("s.yaml", "laek", 2),
+    ],
+)
+def test_the_gate_sets_the_exit_status(command, source, conditions, status):
+    result = command("run", source, "--fail-on", conditions, "--json")
+    assert result.status == status
+    assert status == 2 or json.loads(result.out)["steps"]
