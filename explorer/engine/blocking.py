@@ -33,7 +33,8 @@ class BlockingQueue(Generic[Item]):
 
     def put(self, item: Item) -> None:
         """Add `item`, waiting while the queue is full. Raises QueueStopped."""
-        self._engine.wait_until(self._can_put, self._writers, "queue_space", self.name)
+        if len(self._items) >= self.capacity:
+            self._engine.wait_until(self._can_put, self._writers, "queue_space", self.name)
         if not self.try_put(item):
             raise QueueStopped(f"{self.name} is stopped")
 
@@ -54,7 +55,8 @@ class BlockingQueue(Generic[Item]):
             raise QueueStopped(f"{self.name} is stopped")
         item, put_step = self._items.popleft()
         engine.log("get", self.name, cause=put_step, after=put_step)
-        engine.notify(self._writers)
+        if self._writers:
+            engine.notify(self._writers)
         return item
 
     def __iter__(self) -> Iterator[Item]:
@@ -95,6 +97,12 @@ class Semaphore:
         self._released_step = NULL
 
     def acquire(self) -> None:
+        if self._line or self._holders >= self.size:
+            self._await_turn()
+        self._holders += 1
+        self._engine.log("lock", self.name, after=self._released_step)
+
+    def _await_turn(self) -> None:
         engine, line = self._engine, self._line
         thread = engine.current
         line.append(thread)
@@ -108,8 +116,6 @@ class Semaphore:
         finally:
             line.remove(thread)
             engine.notify(self._changed)
-        self._holders += 1
-        engine.log("lock", self.name, after=self._released_step)
 
     def release(self) -> None:
         if self._engine.closed:
@@ -118,7 +124,8 @@ class Semaphore:
             raise UsageError(f"{self.name} is not held")
         self._holders -= 1
         self._released_step = self._engine.log("unlock", self.name)
-        self._engine.notify(self._changed)
+        if self._changed:
+            self._engine.notify(self._changed)
 
     def __enter__(self) -> None:
         self.acquire()

@@ -77,7 +77,8 @@ class Engine(Interruptible):
     def notify(self, waiters: Signal) -> None:
         """Have the threads that wait on a signal look at their conditions again."""
         for thread in waiters:
-            self.schedule(thread, 0)
+            self._order += 1
+            heappush(self._agenda, (self.now, self._order, thread, thread.token))
         waiters.clear()
 
     def wait_until(
@@ -246,7 +247,7 @@ class Engine(Interruptible):
     def _block(self, condition: Callable[[], object], waiters: Signal, timeout: int | None) -> bool:
         thread = self.current
         deadline = None if timeout is None else self.now + timeout
-        while not condition():
+        while True:  # the caller has just found the condition false
             if deadline is not None:
                 if self.now >= deadline:
                     return False
@@ -257,7 +258,8 @@ class Engine(Interruptible):
             finally:
                 if thread in waiters:
                     waiters.remove(thread)
-        return True
+            if condition():
+                return True
 
     def _suspend(self) -> None:
         if self.current is self.main:

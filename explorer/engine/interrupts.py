@@ -4,7 +4,7 @@
 import _signal  # type: ignore[import-not-found]
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -12,6 +12,8 @@ from explorer.engine.journal import Journal
 
 Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+_ALREADY_DEFERRING = nullcontext()
 
 
 class Interruptible(Journal):
@@ -62,12 +64,12 @@ class Interruptible(Journal):
             error, self._pending = self._pending, None
             raise error
 
-    @contextmanager
-    def interrupts_deferred(self) -> Iterator[None]:
+    def interrupts_deferred(self) -> AbstractContextManager[None]:
         """Turn Ctrl-C into a KeyboardInterrupt at the next wait or `checkpoint`."""
-        if self.deferring:
-            yield
-            return
+        return _ALREADY_DEFERRING if self.deferring else self._defer()
+
+    @contextmanager
+    def _defer(self) -> Iterator[None]:
         replaced = self._start_deferring()
         try:
             yield

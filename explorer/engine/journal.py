@@ -1,7 +1,6 @@
 """Writes the log: every row gets the time, its thread and its cause."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from greenlet import getcurrent
@@ -11,6 +10,23 @@ from explorer.errors import SimulatedError
 from explorer.trace import NULL, Recorder
 
 Failure = TypeVar("Failure", bound=SimulatedError)
+
+
+class _Because:
+    """A class, since a generator costs more here than the rows that it surrounds."""
+
+    __slots__ = ("_cause", "_thread")
+
+    def __init__(self, thread: HostThread, cause: int) -> None:
+        self._thread = thread
+        self._cause = cause
+
+    def __enter__(self) -> int:
+        self._thread.cause, self._cause = self._cause, self._thread.cause
+        return self._thread.cause
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.cause = self._cause
 
 
 class Journal:
@@ -89,15 +105,9 @@ class Journal:
     def close_wait(self, row: int, step: int) -> None:
         self._waits.cells[row * self._waits.width + self._wait_end] = step
 
-    @contextmanager
-    def because(self, step: int) -> Iterator[int]:
+    def because(self, step: int) -> AbstractContextManager[int]:
         """Make `step` the cause of what the current thread logs in the block."""
-        thread = self.current
-        outer, thread.cause = thread.cause, step
-        try:
-            yield step
-        finally:
-            thread.cause = outer
+        return _Because(self.current, step)
 
     def fail(
         self,
