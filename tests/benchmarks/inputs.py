@@ -1,0 +1,70 @@
+"""Large, seeded inputs. Each has about `rows` allocations and frees, or log rows."""
+
+import random
+from datetime import datetime, timedelta
+
+import explorer as ex
+
+LIVE = 500
+_SLOT = 2**16
+
+
+def serving(rows):
+    """The gallery's `million`, cut to length."""
+    share = rows / 1_000_000
+    return ex.Scenario.load("million").with_settings(
+        {"traffic.requests": round(50_000 * share), "script.0.repeat.times": round(30 * share)}
+    )
+
+
+def churn(rows):
+    """Yields ("alloc" or "free", slot, size): random lifetimes, with `LIVE` blocks at most."""
+    rng, sizes = random.Random(0), {}
+    for _ in range(rows):
+        slot = rng.randrange(LIVE)
+        if slot in sizes:
+            yield "free", slot, sizes.pop(slot)
+        else:
+            sizes[slot] = rng.randrange(1, 100) * 512
+            yield "alloc", slot, sizes[slot]
+
+
+def write_plog(path, rows):
+    start = datetime(2025, 1, 1)
+    with path.open("w") as file:
+        for row, (action, slot, size) in enumerate(churn(rows)):
+            moment = start + timedelta(milliseconds=row)
+            stamp = f"{moment:%Y-%m-%d-%H:%M:%S}.{moment.microsecond // 1000:03}.000"
+            address = 2**44 + slot * _SLOT
+            message = f"DevFree: mem={address}"
+            if action == "alloc":
+                message = f"DevMalloc: Succ, size={size}, type=2, moduleId=45, ptr={address}"
+            file.write(f"[INFO] RUNTIME(7,python3):{stamp} [logger.cc:547] 7 {message}\n")
+
+
+def write_operator_memory(path, rows):
+    """Each line is a block, and so two rows of the log."""
+    with path.open("w") as file:
+        file.write(
+            "Name,Size(KB),Allocation Time(us),Release Time(us),Allocation Total Allocated(MB),"
+            "Allocation Total Reserved(MB),Release Total Allocated(MB),"
+            "Release Total Reserved(MB),Stream Ptr,Device Type\n"
+        )
+        for block in range(rows // 2):
+            time = 1_764_246_877_000_000 + 10 * block
+            file.write(f"aten::op{block % 50},1024.0,{time}.5,{time + 5}.5,9,20,8,20,2,NPU:0\n")
+
+
+def write_snapshot(path, rows):
+    """A real run of the allocator model, so that the check has addresses to reproduce."""
+    from explorer.analysis.snapshot_export import snapshot_bytes
+    from explorer.torch_npu import CachingAllocator
+
+    with ex.Simulation() as sim:
+        pool, blocks = CachingAllocator(sim.acl), {}
+        for action, slot, size in churn(rows):
+            if action == "alloc":
+                blocks[slot] = pool.malloc(size * (1 + slot % 80), owner=f"layer {slot % 40}")
+            else:
+                pool.free(blocks.pop(slot))
+        path.write_bytes(snapshot_bytes(sim.trace))
