@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, Self
 
-from explorer.acl import Costs, DeviceProfile, Runtime
+from explorer.acl import Costs, DeviceProfile, Runtime, checks
 from explorer.analysis.findings import with_findings
 from explorer.engine import Engine, HostThread
 from explorer.engine.core import MAX_STEPS
@@ -42,15 +42,18 @@ class Simulation:
         with at("device"):
             profiles = device_profiles(device)
         with at("executor"):
-            self._options = Options.of(**(executor or {}))
+            self._options = Options.of(**_settings_in(executor))
             if self._options.eviction == CLAIRVOYANT:
                 raise InputError("only a scenario knows the future, which clairvoyant needs")
         with at("costs"):
-            cost_model = Costs.of(**(costs or {}))
+            cost_model = Costs.of(**_settings_in(costs))
+        with at("seed"):
+            self.seed = parse_count(seed, 2**64)
+        with at("max_steps"):
+            self._engine = Engine(parse_count(max_steps))
+        checks.texts(title=title)
         self.title = title
-        self._engine = Engine(parse_count(max_steps))
         self.acl = Runtime(self._engine, profiles, cost_model)
-        self.seed = parse_count(seed, 2**64)
         self._process = Process(self.acl, self.seed)
         self._sessions: dict[int, Session] = {}
         self._threads: dict[str, HostThread] = {}
@@ -80,12 +83,18 @@ class Simulation:
 
     def session(self, device: int) -> Session:
         """The GE session of a device. `sim.ge` is that of device 0."""
+        device, count = checks.whole_number("device", device), len(self.acl.devices)
+        if not 0 <= device < count:
+            raise InputError(f"there is no device {device}; the ids end at {count - 1}")
         if device not in self._sessions:
             self._sessions[device] = Session(self._process, device, self._options)
         return self._sessions[device]
 
     def spawn(self, function: Callable[..., Any], *args: Any, name: str = "") -> HostThread:
         """Run `function(*args)` on a new host thread, which starts on the caller's device."""
+        if not callable(function):
+            raise InputError(f"expected a function, not {function!r}")
+        checks.texts(name=name)
         name = name.strip() or getattr(function, "__name__", "thread")
         unique, number = name, 1
         while unique in self._threads:  # an ended thread keeps its name in the trace
@@ -106,6 +115,8 @@ class Simulation:
         for item in awaited:
             if not isinstance(item, Request | HostThread):
                 raise InputError(f"{item!r} is neither a request nor a thread")
+            if item.engine is not self._engine:
+                raise InputError(f"{item!r} belongs to another simulation")
         for item in awaited:
             if isinstance(item, HostThread):
                 self._engine.join(item)
@@ -154,6 +165,12 @@ class Simulation:
         }
 
 
+def _settings_in(given: object) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"{given!r} does not map the names of settings to values")
+    return {str(name): value for name, value in (given or {}).items()}
+
+
 def device_profiles(device: DeviceSpec | Sequence[DeviceSpec]) -> list[DeviceProfile]:
     """The profile of each device that `Simulation(device)` would have."""
     specs = device if isinstance(device, Sequence) and not isinstance(device, str) else [device]
@@ -163,6 +180,6 @@ def device_profiles(device: DeviceSpec | Sequence[DeviceSpec]) -> list[DevicePro
         raise LimitError(f"{len(specs)} devices are above the limit of {MAX_DEVICES}")
     profiles = []
     for spec in specs:
-        figures = dict(spec) if isinstance(spec, Mapping) else {"profile": spec}
+        figures = _settings_in(spec) if isinstance(spec, Mapping) else {"profile": spec}
         profiles.append(DeviceProfile.of(figures.pop("profile", DEFAULT_PROFILE), **figures))
     return profiles

@@ -1,8 +1,12 @@
 """Sizes in integer bytes and times in integer nanoseconds, to and from what people write."""
 
+import os
 import re
 from decimal import Decimal
 from numbers import Integral, Real
+from pathlib import Path
+
+import numpy as np
 
 from explorer.errors import InputError, LimitError
 
@@ -94,9 +98,16 @@ def parse_count(value: object, most: int = 2**31) -> int:
 
 
 def parse_flag(value: object) -> bool:
-    if not isinstance(value, bool):
+    if not isinstance(value, bool | np.bool_):  # a frame's cell is the latter
         raise InputError(f"{value!r} is neither true nor false")
-    return value
+    return bool(value)
+
+
+def parse_path(value: object) -> Path:
+    """A path from text or a path object, in which `~` is the home folder."""
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise InputError(f"{value!r} is not a path")
+    return Path(os.path.expanduser(value))  # noqa: PTH111 (Path's own fails on "~draft.om")
 
 
 def _split(value: object, what: str, example: str) -> tuple[Decimal, str]:

@@ -168,7 +168,7 @@ class Runtime:
         device = self._on("memset")
         size = copies.checked_count(device, "memset", count, block)
         duration = transfer_time(size, device.profile.memory_bandwidth)
-        self._transfer(device, "memset", block, size, block.purpose, duration)
+        self._transfer(device, "memset", (block,), size, block.purpose, duration)
 
     @whole_call
     def memcpy(
@@ -178,14 +178,15 @@ class Runtime:
         checks.own_buffers(self.engine, destination, source)
         device = self._on("memcpy")
         size = copies.checked_count(device, "memcpy", count, destination, source)
-        blocks = (*copies.device_blocks(destination), *copies.device_blocks(source), None)
+        blocks = (*copies.device_blocks(destination), *copies.device_blocks(source))
         duration = copies.copy_time(device, destination, source, size)
         direction = copies.direction(destination, source)
-        self._transfer(device, "memcpy", blocks[0], size, direction, duration)
+        self._transfer(device, "memcpy", blocks, size, direction, duration)
 
     @whole_call
     def malloc_host(self, size: Size, *, owner: str = "program") -> HostBuffer:
         """aclrtMallocHost: pinned memory, which asynchronous copies need."""
+        checks.texts(owner=owner)
         buffer = HostBuffer(parse_size(size), engine=self.engine)
         device = self._on("malloc_host")
         if buffer.size == 0:
@@ -294,16 +295,18 @@ class Runtime:
         checks.not_in_callback(self.engine, operation)
 
     def _transfer(
-        self, device: Device, kind: str, block: Block | None, size: int, detail: str, duration: int
+        self, device: Device, kind: str, blocks: Sequence[Block], size: int, detail: str, time: int
     ) -> None:
-        engine, owner = self.engine, block.owner if block else ""
+        """Each block that it touches gets an end row, which is how races with it are found."""
+        engine, owner = self.engine, blocks[0].owner if blocks else ""
         self._begin(kind, self.costs.memcpy)
         device.fail_if_injected(kind, owner, size)
         if size:
-            ref = block.id if block else NULL
-            step = engine.log(kind, owner, device=device.id, ref=ref, size=size, detail=detail)
-            engine.spend(duration)
-            engine.log(f"{kind}_end", owner, device=device.id, ref=ref, size=size, cause=step)
+            refs = [block.id for block in blocks] or [NULL]
+            step = engine.log(kind, owner, device=device.id, ref=refs[0], size=size, detail=detail)
+            engine.spend(time)
+            for ref in refs:
+                engine.log(f"{kind}_end", owner, device=device.id, ref=ref, size=size, cause=step)
 
     def _device(self, device: int, operation: str) -> Device:
         self.engine.check_caller()

@@ -140,6 +140,12 @@ class Admission:
                         "skip", candidate.name, device=self._device.id, detail=reason
                     )
                     self._decide(step, node, resource, "skipped", candidate.name, NULL, reason)
+                    if candidate.instances and not candidate.loaded and candidate is not node:
+                        self._quirk(
+                            candidate,
+                            f"GE cannot evict {candidate.name!r}, although part of it is resident: "
+                            "a graph counts as not loaded once one of its instances fails to load.",
+                        )
                     continue
                 self._evict(candidate, node, resource)
             check = measure()

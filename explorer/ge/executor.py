@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from explorer.acl import Stream
 from explorer.engine import BlockingQueue, HostThread, QueueStopped, Semaphore
-from explorer.errors import GeError, SimulatedError
+from explorer.errors import DeadlockError, GeError
 from explorer.ge.admission import Admission
 from explorer.ge.fixed import FixedMemory
 from explorer.ge.graph_node import GraphNode
@@ -106,12 +106,20 @@ class ModelExecutor:
         with self._engine.atomic(), self._turn:
             self.registered.pop(node.id, None)
             instances, node.instances = node.instances, []
-            for instance in instances:
-                instance.unload()
+            for index, instance in enumerate(instances):
+                try:
+                    instance.unload()
+                except DeadlockError:
+                    node.instances = instances[index:]  # for the next unload to finish
+                    self._note_unloaded(node, instances[:index])
+                    raise
             self._fixed.release(node)
-            for instance in instances:
-                step = self._residencies.log("unloaded", node, instance.residency)
-                self._residencies.end(instance.residency, step, "unloaded")
+            self._note_unloaded(node, instances)
+
+    def _note_unloaded(self, node: GraphNode, instances: list[Instance]) -> None:
+        for instance in instances:
+            step = self._residencies.log("unloaded", node, instance.residency)
+            self._residencies.end(instance.residency, step, "unloaded")
 
     def _load(self, node: GraphNode, stream: Stream | None) -> None:
         self._require_root_model(node, "load")
@@ -126,11 +134,11 @@ class ModelExecutor:
                 started = self._engine.now
                 try:
                     instance = self._loader.load(node, stream)
-                except GeError:
+                except Exception:
                     self._fixed.release(node)
                     node.running = False
                     raise
-            except SimulatedError:
+            except Exception:  # a user's eviction order or allocator may raise anything
                 self._residencies.end(
                     row, self._residencies.log("load_failed", node, row), "failed"
                 )
@@ -208,7 +216,13 @@ class ModelExecutor:
                     "later requests as already running, until it is unloaded."
                 )
                 self._engine.note_quirk(node.name, message, device=self._device)
+                node.run_flag_stuck = True
             return error
+        except Exception as error:  # of a user's eviction order, which must not end this thread
+            node.running = False
+            request.drop()
+            self._engine.raise_on_main(error)
+            return None
         try:
             self._dispatch(node, request)
         except GeError as error:

@@ -35,6 +35,7 @@ class GraphNode:
 
     loaded: bool = False
     running: bool = False
+    run_flag_stuck: bool = False  # a failed check left `running` up
     is_async: bool = False
     specific_stream: bool = False
     loads_for_specific_stream: bool = False  # the root model's copy of that flag

@@ -7,6 +7,8 @@ from explorer.acl import Stream
 from explorer.ge.graph_node import GraphNode
 from explorer.ge.requests import Request
 
+NO_THREAD = "it was loaded for the caller's stream and has no thread of its own; unload it first"
+
 
 class Instance(ABC):
     model_id: int

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from explorer.acl import AclStatus, Block, Runtime
+from explorer.acl import AclStatus, Block, Runtime, checks
 from explorer.acl.external import AllocatorDescriptor
 from explorer.errors import AclError
 from explorer.units import format_size
@@ -42,7 +42,7 @@ def from_external(acl: Runtime, allocator: AllocatorDescriptor, size: int, owner
         message = f"the external allocator refused {format_size(size)}"
         error = AclError(AclStatus.MEMORY_ALLOCATION, "external_alloc", message, "memory")
         raise acl.engine.fail(error, owner, size=size, allocator="external")
-    block = get_address(handle)
+    block = checks.own(acl.engine, get_address(handle), Block)
     return Lease(
         "external", block.address or 0, size, (block,), lambda: free(allocator.obj, handle)
     )

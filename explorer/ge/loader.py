@@ -59,6 +59,9 @@ class GraphLoader:
             with self._process.acl.engine.because(failure.step):
                 instance.unload()
             raise failure from error
+        except Exception:  # of a user's external allocator
+            instance.unload()
+            raise
         return instance
 
     def hybrid_executor(self, model: Model, model_id: int, *, online: bool) -> HybridExecutor:

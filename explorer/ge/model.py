@@ -2,15 +2,22 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
-from explorer.errors import InputError, at
+from explorer.errors import InputError, at, unknown_name
 from explorer.ge import om
 from explorer.ge.sizes import Sizes, parse_scale, parse_scale_range
-from explorer.units import Duration, Size, parse_count, parse_duration, parse_flag, parse_size
+from explorer.units import (
+    Duration,
+    Size,
+    parse_count,
+    parse_duration,
+    parse_flag,
+    parse_path,
+    parse_size,
+)
 
 MAX_NAME_LENGTH = 200
 MAX_STAGES = 64
@@ -133,13 +140,18 @@ class Model:
         cls, path: str | os.PathLike[str], name: str | None = None, **overrides: Any
     ) -> "Model":
         """The model in a compiled `.om` file. Other fields, such as `run_time`, can be given."""
-        file = Path(path).expanduser()
+        known = [field.name for field in fields(cls)]
+        for key in overrides:
+            if key not in known:
+                raise unknown_name("field", key, known)
+        file = parse_path(path)
         compiled = om.read(file)
+        name = compiled.name if name is None else parse_name(name)
         with at(file):
-            model = cls(compiled.name, **compiled.figures)
+            model = cls(name, **compiled.figures_for(name))
         if "features" in overrides:
             overrides.setdefault("segments", ())  # they divided the old size
-        return replace(model, name=model.name if name is None else name, **overrides)
+        return replace(model, **overrides)
 
     def __hash__(self) -> int:
         return hash(self.name)

@@ -46,7 +46,12 @@ class CompiledModel:
     name: str
     chip: str
     parts: int
-    figures: dict[str, Any]  # named as the fields of Model
+    figures: dict[str, Any]
+
+    def figures_for(self, name: str) -> dict[str, Any]:
+        """The fields of a Model. A file gives only its variables' total, so none are shared."""
+        total = self.figures["variables"]
+        return self.figures | {"variables": {f"variables of {name}": total} if total else {}}
 
 
 def read(path: Path) -> CompiledModel:
@@ -85,10 +90,8 @@ def _read(file: IO[bytes], size: int, fallback_name: str) -> CompiledModel:
             chip = attributes[b"soc_version"].text
         parts.append(_figures(definition, attributes))
     figures = parts[0] if len(parts) == 1 else _combined(parts)
-    name, variables = _text(name) or fallback_name, figures["variables"]
-    figures["variables"] = {f"variables of {name}": variables} if variables else {}
     figures["dynamic"] = version == _VERSION_2 and (bool(dynamic) or count > 1)
-    return CompiledModel(name, _text(chip), len(parts), figures)
+    return CompiledModel(_text(name) or fallback_name, _text(chip), len(parts), figures)
 
 
 def _definitions(
@@ -144,10 +147,13 @@ def _figures(definition: Any, attributes: dict[bytes, Any]) -> dict[str, Any]:
     rows = attributes[b"sub_memory_info"].table.rows if b"sub_memory_info" in attributes else []
     for row in rows:
         kind, _, size, is_fixed = [*row.cells, 0, 0, 0, 0][:4]
-        if is_fixed:
+        if size > 0 and is_fixed:
             fixed[kind] += size
-        elif kind == _HBM:
+        elif size > 0 and kind == _HBM:
             segments.append(size)
+    # GE checks and allocates by memory_size, so that wins over a table that adds up to more.
+    if fixed[_HBM] + sum(segments) > figures["features"]:
+        fixed[_HBM], segments = min(fixed[_HBM], figures["features"]), []
     figures |= {"fixed": fixed[_HBM], "p2p_fixed": fixed[_P2P], "segments": segments}
     return figures | _operator_figures(definition)
 

@@ -6,8 +6,13 @@ from enum import IntEnum
 from itertools import count
 
 from explorer.acl import Runtime
-from explorer.errors import GeError, SimulatedError
+from explorer.errors import GeError, InputError, SimulatedError
 from explorer.trace import NULL
+
+
+def check_callback(name: str, function: object) -> None:
+    if function is not None and not callable(function):
+        raise InputError(f"{name} must be a function, not {function!r}")
 
 
 @dataclass(eq=False)
@@ -23,6 +28,16 @@ class Process:
         """Have every caching allocator return its idle memory to the device."""
         for trim in self.cache_trimmers:
             trim()
+
+    def call_back(self, function: Callable[..., object], *args: object) -> None:
+        """Call a user's function. Its exception goes to main, and ends none of GE's threads."""
+        engine = self.acl.engine
+        try:
+            function(*args)
+        except Exception as error:
+            if engine.current is engine.main:
+                raise
+            engine.raise_on_main(error)
 
     def fail(
         self,

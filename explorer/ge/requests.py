@@ -33,7 +33,8 @@ class Request:
         self.sizes = sizes._replace(run_time=self.run_time)
         self.status = "pending"
         self.error: SimulatedError | None = None
-        self._engine = engine
+        self.engine = engine
+        self._process = process
         self._callback = callback
         self._changed: Signal = []
         self._dispatch_step = self._end_step = NULL
@@ -52,7 +53,7 @@ class Request:
     def wait(self) -> None:
         """Block until it has ended, in whichever way."""
         self._wait(lambda: self.status != "pending")
-        self._engine.log("synchronize", f"request {self.id}", after=self._end_step)
+        self.engine.log("synchronize", f"request {self.id}", after=self._end_step)
 
     # The rest is for the executor.
 
@@ -69,7 +70,7 @@ class Request:
     def mark_dispatched(self) -> None:
         self._dispatch_step = self._log("request_dispatched")
         self._table.update(self.id, dispatched_step=self._dispatch_step)
-        self._engine.notify(self._changed)
+        self.engine.notify(self._changed)
 
     def mark_started(self, step: int | None = None) -> None:
         """It starts now, or started at the log row `step`."""
@@ -105,12 +106,12 @@ class Request:
         if error and error.code is not None:
             self._table.update(self.id, code=error.code)
         if self._callback:
-            with self._engine.because(self._end_step):
-                self._callback(self)
+            with self.engine.because(self._end_step):
+                self._process.call_back(self._callback, self)
 
     def drop(self, *, device_step: int = NULL) -> None:
         """Nobody will run it or call back. The current cause says why."""
-        cause = self._engine.current.cause if device_step == NULL else device_step
+        cause = self.engine.current.cause if device_step == NULL else device_step
         self._end("dropped", cause, device_step)
 
     def _end(self, status: str, cause: int, device_step: int) -> None:
@@ -118,10 +119,10 @@ class Request:
         self._pending.remove(self.id)
         self._end_step = self._log(f"request_{status}", cause, device_step)
         self._table.update(self.id, status=status, finished_step=self._end_step)
-        self._engine.notify(self._changed)
+        self.engine.notify(self._changed)
 
     def _log(self, kind: str, cause: int = NULL, device_step: int = NULL) -> int:
-        return self._engine.log(
+        return self.engine.log(
             kind,
             self.model.name,
             device=self.device,
@@ -133,6 +134,6 @@ class Request:
 
     def _wait(self, condition: Callable[[], bool]) -> None:
         awaited = f"request {self.id}"
-        self._engine.wait_until(
+        self.engine.wait_until(
             condition, self._changed, "request", awaited, device=self.device, ref=self.id
         )

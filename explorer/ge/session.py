@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from random import Random
 
-from explorer.acl import Block, Stream
+from explorer.acl import Block, Stream, checks
 from explorer.engine import BlockingQueue, HostThread, QueueStopped, Semaphore
 from explorer.errors import GeError, InputError, SimulatedError, at, unknown_name
 from explorer.ge import debug
@@ -18,14 +18,14 @@ from explorer.ge.model import Model
 from explorer.ge.model_memory import MemorySources
 from explorer.ge.options import Options
 from explorer.ge.pools import BlockPool, GrowingPool
-from explorer.ge.process import Process
+from explorer.ge.process import Process, check_callback
 from explorer.ge.requests import Request
 from explorer.ge.residency import definition_row
 from explorer.ge.single_op import SingleOpManager
 from explorer.ge.status import GeStatus
 from explorer.ge.user_memory import Range, UserMemory
 from explorer.ge.variables import VariableManager
-from explorer.units import Duration, parse_count, parse_duration
+from explorer.units import Duration, Size, parse_count, parse_duration, parse_flag, parse_size
 
 MAX_ADDS = 1024
 
@@ -83,12 +83,13 @@ class Session:
         """
         if not isinstance(model, Model):
             raise InputError(f"{model!r} is not a Model")
-        if not parse_count(instances, MAX_ADDS):
-            raise InputError("instances must be at least 1")
+        with at("instances"):
+            if not parse_count(instances, MAX_ADDS):
+                raise InputError("there is at least 1")
+        with at("compile"):
+            parse_flag(compile)
         with self._calling():
-            node = self._nodes.get(model.name) or self._define(model)
-            if node.model != model:
-                raise InputError(f"another model is already named {model.name!r}")
+            node = self._node(model) if model.name in self._nodes else self._define(model)
             for _ in range(instances):
                 node.add_instance()
             if compile:
@@ -102,6 +103,8 @@ class Session:
         that stream's external allocator if it has one.
         """
         node = self._node(model)
+        if stream is not None:
+            checks.own(self._engine, stream, Stream)
         with self._calling():
             self._compile(node)
             self._executor.note_demand(node)
@@ -137,6 +140,8 @@ class Session:
         `scale` multiplies a dynamic model's features, inputs, outputs and run time.
         """
         node = self._node(model)
+        if stream is not None:
+            checks.own(self._engine, stream, Stream)
         with self._calling():
             self._let_earlier_requests_through(node)
             request = self._request(node, "stream" if stream else "sync", run_time, scale, None)
@@ -162,6 +167,7 @@ class Session:
     ) -> Request:
         """Queue a run and return at once. `callback` gets the request when it is done or failed."""
         node = self._node(model)
+        check_callback("callback", callback)
         with self._calling():
             if self._prepare_thread is None:
                 self._executor.start_run_thread()
@@ -185,7 +191,7 @@ class Session:
         if not (isinstance(model, Model) and model.dynamic):
             raise InputError(f"{model!r} is not a dynamic Model")
         model_id = next(self._process.model_ids) if model_id is None else parse_count(model_id)
-        return self._loader.hybrid_executor(model, model_id, online=online)
+        return self._loader.hybrid_executor(model, model_id, online=parse_flag(online))
 
     def set_base(self, model: Model | str, base: str, block: Block | None) -> None:
         """Supply the memory for "const", "feature", "refreshable", "fixed" or "p2p_fixed".
@@ -194,12 +200,15 @@ class Session:
         or "refreshable" base is UpdateFeatureMemoryBase.
         """
         node = self._node(model)
+        if block is not None and checks.own(self._engine, block, Block).device != self.device:
+            raise InputError(f"the block is on device {block.device}, not on device {self.device}")
         with self._calling():
             self._user_memory.set_base(node, base, block)
             self._engine.log("set_base", node.name, device=self.device, detail=base)
 
-    def pa_remapped(self, address: int, size: int) -> list[Range]:
+    def pa_remapped(self, address: int, size: Size) -> list[Range]:
         """Say that other physical memory now backs a range. Returns the parts that graphs use."""
+        address, size = checks.whole_number("address", address), parse_size(size)
         with self._calling():
             return self._user_memory.pa_remapped(self._nodes.values(), address, size)
 
@@ -225,8 +234,10 @@ class Session:
 
     def _node(self, model: Model | str) -> GraphNode:
         name = model.name if isinstance(model, Model) else model
-        if isinstance(name, str) and name in self._nodes:
-            return self._nodes[name]
+        if isinstance(name, str) and (node := self._nodes.get(name)):
+            if isinstance(model, Model) and model is not node.model and model != node.model:
+                raise InputError(f"another model is already named {name!r}")
+            return node
         if isinstance(model, Model):
             raise InputError(f"model {name!r} is not in this session; add it first")
         raise unknown_name("model", name, self._nodes)
@@ -292,7 +303,11 @@ class Session:
 
     def _raise_run_flag(self, node: GraphNode) -> None:
         if node.running and node.times_added == 1:
-            problem = "is marked as running, by a run under way or by a failed check"
+            problem = (
+                "is still marked as running after a failed check; unload it to clear that"
+                if node.run_flag_stuck
+                else "is in another thread's run; use only run_async, or add more instances"
+            )
             raise self._fail(GeStatus.GE_GRAPH_ALREADY_RUNNING, node, problem)
         node.running = True
 

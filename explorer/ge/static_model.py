@@ -5,7 +5,7 @@ from explorer.acl.tasks import Task
 from explorer.engine import BlockingQueue, HostThread
 from explorer.errors import AclError, GeError
 from explorer.ge.graph_node import GraphNode
-from explorer.ge.instance import Instance
+from explorer.ge.instance import NO_THREAD, Instance
 from explorer.ge.model_memory import ModelMemory
 from explorer.ge.options import Options
 from explorer.ge.process import Process
@@ -58,7 +58,7 @@ class StaticModel(Instance):
 
     def enqueue(self, request: Request) -> str | None:
         if self._thread is None:
-            return "it was loaded for the caller's stream and has no thread of its own"
+            return NO_THREAD
         if self._queue.try_put(request):
             return None
         return "it is being unloaded" if self._queue.stopped else "its queue is full"

@@ -11,7 +11,7 @@ from explorer.trace import Recorder, Trace
 def read_om(path: Path) -> Trace:
     compiled = om.read(path)
     with at(path):
-        model = Model(compiled.name, **compiled.figures)
+        model = Model(compiled.name, **compiled.figures_for(compiled.name))
     recorder = Recorder()
     recorder["definitions"].add(**definition_row(model))
     notes = ["A compiled model holds sizes only. Name it in a scenario to load and run it."]

@@ -13,6 +13,7 @@ import pandas as pd
 from explorer.errors import unknown_name
 from explorer.trace import export
 from explorer.trace.schema import DTYPES, SCHEMA, TEXT
+from explorer.units import parse_path
 
 
 def text_column(codes: npt.NDArray[np.integer], texts: npt.NDArray[np.object_]) -> Any:
@@ -114,7 +115,7 @@ class Trace:
         return len(self._frames["log"])
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        if name not in self._frames:
+        if not isinstance(name, str) or name not in self._frames:
             raise unknown_name("frame", name, SCHEMA)
         # Copy-on-write makes a shallow copy enough to keep a caller's edits out of the trace.
         return self._frames[name].copy(deep=False)
@@ -143,7 +144,7 @@ class Trace:
 
         An earlier export there is replaced, whole or not at all. Other files are left alone.
         """
-        return export.write_directory(Path(directory), self._frames, self._about)
+        return export.write_directory(parse_path(directory), self._frames, self._about)
 
     def to_zip(self) -> bytes:
         """The files of `to_csv` as one ZIP archive."""

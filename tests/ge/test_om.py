@@ -71,6 +71,29 @@ def test_sub_memories_give_segments_and_fixed_sizes(read):
     assert (model.segments, model.fixed, model.p2p_fixed) == ((100, 50), 50, 7)
 
 
+@pytest.mark.parametrize(
+    ("rows", "segments", "fixed"),
+    [
+        ([[2, 0, 80, 0], [2, 0, 80, 0]], (), 0),
+        ([[2, 0, 80, 0], [2, 80, 30, 1]], (), 30),
+        ([[2, 0, 500, 1]], (), 100),
+        ([[2, 0, -1, 0], [2, 0, -1, 1], [2], [2, 0, 60, 0]], (60,), 0),
+    ],
+)
+def test_memory_size_wins_over_sub_memories_that_disagree(read, rows, segments, fixed):
+    model = read(om_file(model_def(memory_size=100, sub_memory_info=rows)))
+    assert (model.features, model.segments, model.fixed) == (100, segments, fixed)
+
+
+def test_files_compiled_under_one_name_do_not_share_variables(tmp_path):
+    sim = ex.Simulation()
+    for name, size in ("a", 512), ("b", 1024):
+        (tmp_path / name).write_bytes(om_file(model_def("ge_default", variable_size=size)))
+        sim.ge.load(sim.ge.add(ex.Model.from_om(tmp_path / name, name)))
+    blocks = sim.trace.allocations.query("layer == 'pool'")
+    assert blocks["requested_bytes"].tolist() == [512, 1024]
+
+
 def test_weights_are_not_read(tmp_path):
     definition, gap = model_def(**SIZES), 2**30
     table = struct.pack("<I4xI4xQQI4xQQ", 2, 1, 0, gap, 0, gap, len(definition))

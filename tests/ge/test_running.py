@@ -103,6 +103,7 @@ def test_a_graph_in_a_synchronous_run_refuses_another():
     refused = sim.ge.run_async("m")
     sim.wait()
     assert refused.error.code == GeStatus.GE_GRAPH_ALREADY_RUNNING
+    assert "another thread's run" in refused.error.message
     assert sim.ge.run("m").status == "done"
 
 
@@ -116,7 +117,7 @@ def test_a_failed_check_leaves_the_run_flag_up_until_unload():
     second = sim.ge.run_async("m")
     sim.wait()
     assert [first.error.code, second.error.code] == [0xFFFFFFFF, 1343242241]
-    assert "run flag" in quirks(sim)
+    assert "run flag" in quirks(sim) and "failed check; unload it" in second.error.message
     sim.ge.unload("m")
     assert sim.ge.run("m").status == "done"
 
@@ -149,6 +150,14 @@ def test_instances_stop_at_the_maximum_and_all_return_after_eviction():
     sim.ge.load("m")
     assert sim.trace.models["name"].tolist() == ["m", "m", "other", "m", "m"]
     assert evicted(sim) == [("m", "memory"), ("other", "memory")]
+
+
+def test_a_graph_whose_last_instance_did_not_load_cannot_be_evicted():
+    sim = card()
+    assert code_of(sim.ge.load, sim.ge.add(ex.Model("m", weights="20 GiB"), instances=2)) == 245000
+    assert "cannot evict" not in quirks(sim)
+    assert code_of(sim.ge.load, add(sim, "other", weights="20 GiB")) == 245000
+    assert evicted(sim) == [] and "cannot evict 'm'" in quirks(sim)
 
 
 def test_a_full_model_queue_refuses_the_request():

@@ -68,7 +68,7 @@ class CallbackManager:
                     event.destroy()
                     return
             event.destroy()
-            callback()
+            self._process.call_back(callback)
 
     def _fail(self, code: GeStatus, message: str, cause: AclError) -> GeError:
         return self._process.fail(code, "callback", self._owner, message, cause=cause)

@@ -8,7 +8,7 @@ from explorer.errors import SimulatedError
 from explorer.ge.hybrid.backend import Setting
 from explorer.ge.hybrid.executor import HybridExecutor
 from explorer.ge.hybrid.streams import HybridStreams
-from explorer.ge.instance import Instance
+from explorer.ge.instance import NO_THREAD, Instance
 from explorer.ge.model_memory import ModelMemory
 from explorer.ge.requests import Request
 
@@ -49,7 +49,7 @@ class DynamicModel(Instance):
     def enqueue(self, request: Request) -> str | None:
         """RunGraphAsync. It stalls its caller, GE's one run thread, while the slots are taken."""
         if not (self.executor and self._has_worker):
-            return "it was loaded for the caller's stream and has no thread of its own"
+            return NO_THREAD
         try:
             self._callbacks.put(request)
         except QueueStopped:

@@ -16,6 +16,7 @@ from explorer.ge.hybrid.rt1 import Rt1Backend
 from explorer.ge.hybrid.rt2 import Rt2Backend
 from explorer.ge.hybrid.streams import HybridStreams, StreamHold
 from explorer.ge.lease import Lease
+from explorer.ge.process import check_callback
 from explorer.ge.requests import Request
 from explorer.ge.sizes import Sizes
 from explorer.ge.status import GeStatus
@@ -66,6 +67,8 @@ class HybridExecutor:
         setting, name = self._setting, self.model.name
         if self.hold:
             raise UsageError(f"the executor of {name!r} is initialised already; stop it first")
+        if stream is not None:
+            checks.own(self._engine, stream, Stream)
         self._end_worker()
         self._queue = BlockingQueue(self._engine, f"the queue of {name}")
         kind = "pipeline" if self.model.stages > 1 else "rt1"
@@ -85,6 +88,7 @@ class HybridExecutor:
 
     def start(self, listener: Listener | None = None) -> None:
         """Launch the worker. `listener` gets each request that it has finished."""
+        check_callback("listener", listener)
         name, queue = self.model.name, self._initialised_queue()
         if self._worker:
             message = f"{name!r} is already started"
@@ -110,7 +114,7 @@ class HybridExecutor:
         name, queue = self.model.name, self._initialised_queue()
         if own := request is None:
             request = Request(self._process, self.model, self._key[0], "async", scale=scale)
-        assert request
+        request = checks.own(self._engine, request, Request)
         if not queue.try_put(request):
             message = f"the queue of {name!r} is {'stopped' if queue.stopped else 'full'}"
             error = self._process.fail(
@@ -169,6 +173,7 @@ class HybridExecutor:
         outputs: Block | None = None,
     ) -> list[Task]:
         """ExecuteWithStreamAsync: submit and return the first and last task. Only RT2 can."""
+        checks.own(self._engine, stream, Stream)
         sizes = self._sized(sizes)
         self._check_buffers(sizes, inputs, outputs)
         tensors = Tensors(device_blocks(inputs), device_blocks(outputs))
@@ -192,7 +197,7 @@ class HybridExecutor:
                 with engine.because(request.step):
                     request.finish(self._run_request(request))
                     if listener:
-                        listener(request)
+                        self._process.call_back(listener, request)
             engine.wait_until(
                 lambda: self._worker is not me, self._stopping, "stop", self.model.name, idle=True
             )
@@ -242,10 +247,10 @@ class HybridExecutor:
         with self._calling(), self._engine.atomic():
             self._end_worker()
             with self._turn:
-                backend, hold, self.backend, self.hold = self.backend, self.hold, None, None
                 self._drop_held_outputs()
-                if backend:
-                    backend.close()
+                if self.backend:
+                    self.backend.close()
+                hold, self.backend, self.hold = self.hold, None, None
                 if hold:
                     self._streams.release(hold, self._setting.allocators, force=force)
 

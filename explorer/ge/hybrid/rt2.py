@@ -3,6 +3,7 @@
 from explorer.acl import Block, Event, Stream
 from explorer.acl.blocks import HostBuffer
 from explorer.acl.tasks import Task
+from explorer.errors import AclError, GeError
 from explorer.ge.allocators.scalable import ScalableAllocator
 from explorer.ge.hybrid.backend import Backend, Setting, Tensors
 from explorer.ge.lease import Lease
@@ -20,6 +21,7 @@ class Rt2Backend(Backend):
         self._branches: list[Stream] = []
         self._events: list[Event] = []
         self._pools: dict[Stream, ScalableAllocator] = {}
+        self._unsettled: list[Stream] = []  # a run failed there before it had waited for its tasks
 
     def init(self) -> None:
         acl, model = self._acl, self._model
@@ -39,9 +41,16 @@ class Rt2Backend(Backend):
             self._events.append(acl.create_event(kind="flag", owner=model.name))
 
     def close(self) -> None:
+        while self._unsettled:
+            try:
+                if (stream := self._unsettled.pop()).live:
+                    stream.drain("synchronize_stream")
+            except AclError as error:
+                self._engine.recover(error)
         while self._branches:
-            if (branch := self._branches.pop()).live:
-                branch.destroy()
+            if self._branches[-1].live:
+                self._branches[-1].destroy()
+            self._branches.pop()  # only now, as the wait may end in a deadlock
         while self._events:
             self._events.pop().destroy()
         while self._pools:
@@ -70,8 +79,13 @@ class Rt2Backend(Backend):
         return held
 
     def _run(self, sizes: Sizes, stream: Stream, tensors: Tensors, held: list[Lease]) -> None:
-        self._submit(sizes, stream, tensors, held)
-        stream.synchronize(self._timeout_ms)
+        try:
+            self._submit(sizes, stream, tensors, held)
+            stream.synchronize(self._timeout_ms)
+        except (AclError, GeError):
+            if stream not in self._unsettled:
+                self._unsettled.append(stream)
+            raise
 
     def _submit(
         self, sizes: Sizes, stream: Stream, tensors: Tensors, held: list[Lease]

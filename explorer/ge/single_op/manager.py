@@ -9,7 +9,7 @@ from explorer.errors import InputError, at, unknown_name
 from explorer.ge.allocators import Allocators
 from explorer.ge.allocators.scalable import ScalableAllocator
 from explorer.ge.options import Options
-from explorer.ge.process import Process
+from explorer.ge.process import Process, check_callback
 from explorer.ge.single_op.operator import Operator
 from explorer.ge.single_op.stream_resource import OWNER, BuiltOperator, StreamResource
 from explorer.units import Duration, Size, parse_duration, parse_size
@@ -48,6 +48,7 @@ class SingleOpManager:
         and goes back right after the launch. `direct` calls GE without ACL, which installs
         neither: a stream that ACL has not used then has GE's one grow-only block.
         """
+        check_callback("callback", callback)
         operator = self._define(operator)
         with at("workspace"):
             size = operator.workspace if workspace is None else parse_size(workspace)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from explorer.engine import BlockingQueue, Engine, Signal
-from explorer.errors import SimulatedError
+from explorer.errors import InputError
 from explorer.trace import NULL
 
 THREADS = 8
@@ -16,7 +16,7 @@ class Job:
         self._name = name
         self._function = function
         self._value: Any = None
-        self._error: SimulatedError | None = None
+        self._error: Exception | None = None
         self._end_step = NULL
         self._ended: Signal = []
 
@@ -31,7 +31,7 @@ class Job:
     def run(self) -> None:
         try:
             self._value = self._function()
-        except SimulatedError as error:
+        except Exception as error:
             self._error = error
         self._end_step = self._engine.log("job_done", self._name, detail="A pool thread is done.")
         self._engine.notify(self._ended)
@@ -47,6 +47,8 @@ class ThreadPool:
         ]
 
     def submit(self, function: Callable[[], Any]) -> Job:
+        if not callable(function):
+            raise InputError(f"expected a function, not {function!r}")
         job = Job(self._engine, f"a job of {self._name}", function)
         self._jobs.put(job)
         return job

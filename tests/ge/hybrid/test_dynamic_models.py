@@ -3,6 +3,7 @@
 import pytest
 
 import explorer as ex
+from explorer.analysis.races import races
 from explorer.analysis.summary import summarize
 from explorer.ge import GeStatus
 from explorer.units import GiB, MiB
@@ -167,6 +168,29 @@ def test_after_any_fault_unloading_returns_every_stream_and_block(options, opera
         sim.wait()
         device = sim.acl.devices[0]
         assert (device.used_bytes, device.used_streams, device.used_events) == (0, 1, 0)
+        assert races(sim.trace).empty
+
+
+def test_an_unload_that_deadlocks_is_finished_by_the_next():
+    sim = card()
+    stream, event = sim.acl.create_stream(), sim.acl.create_event(kind="flag")
+    stream.wait(event)
+    sim.ge.run(dynamic(sim, weights="1 GiB", streams=2), stream=stream)
+    with pytest.raises(ex.DeadlockError):
+        sim.ge.unload("net")
+    sim.acl.default_stream.record(event)
+    stream.synchronize()
+    sim.ge.unload("net")
+    assert (used(sim), sim.acl.devices[0].used_streams) == (0, 2)
+    assert sim.trace.models["end_reason"].tolist() == ["unloaded"]
+
+
+@both_runtimes
+def test_unloading_after_a_timeout_waits_for_the_task_before_freeing_its_memory(options):
+    sim = card(executor=options | {"sync_timeout_ms": 5})
+    code_of(sim.ge.run, dynamic(sim, weights=1, run_time="1 s"))
+    sim.ge.unload("net")
+    assert races(sim.trace).empty and sim.now > 10**9
 
 
 @both_runtimes
