@@ -1,0 +1,47 @@
+"""Exports of each released format keep opening whole. Never write these fixtures again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import explorer as ex
+from explorer.units import GiB, MiB
+
+VERSION_1 = Path(__file__).parent / "fixtures" / "version_1"
+SECOND_MODEL = '模型, "b"'
+
+
+@pytest.fixture(scope="module")
+def trace():
+    return ex.open(VERSION_1)
+
+
+def test_every_cell_of_version_1_opens(trace):
+    rows = json.loads((VERSION_1 / "manifest.json").read_bytes())["rows"]
+    assert len(rows) == 17 and all(rows.values())
+    for name in rows:
+        stored = pd.read_csv(VERSION_1 / f"{name}.csv", dtype=str, keep_default_na=False)
+        for column in stored:
+            opened = ["" if cell is pd.NA else str(cell) for cell in trace[name][column]]
+            assert opened == [cell.removeprefix("'") for cell in stored[column]], (name, column)
+
+
+def test_version_1_tells_the_same_story(trace):
+    assert (trace.title, trace.source, trace.steps) == ("Format 1", "simulation", 73)
+    assert trace.settings["devices"][0]["memory"] == 32 * GiB
+    assert trace.notes[0].startswith("Simulated.")
+    assert trace.models["name"].tolist() == ["=chat", SECOND_MODEL]
+    assert trace.allocations["owner"].tolist() == ["runtime", "=chat", SECOND_MODEL, "NA"]
+    summary = ex.summarize(trace)
+    # The weights with a page of padding, and a page of overflow flags.
+    assert summary["peak_reserved_bytes"] == 20 * GiB + 2 * MiB + 4096
+    assert [(x["model"], x["reason"]) for x in summary["evictions"]] == [("=chat", "memory")]
+    assert [x["code"] for x in summary["failures"]] == [207001]
+    assert [x["kind"] for x in summary["findings"]] == ["use_after_free", "out_of_memory"]
+
+
+def test_version_1_opens_as_a_zip(trace, tmp_path):
+    assert ex.open(shutil.make_archive(tmp_path / "run", "zip", VERSION_1)) == trace
