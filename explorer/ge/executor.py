@@ -249,4 +249,7 @@ class ModelExecutor:
 
 def _least_busy(node: GraphNode) -> Instance:
     """Searching from the end makes the later instance win a tie."""
-    return min(reversed(node.instances), key=lambda instance: instance.backlog)
+    instances = node.instances
+    return (
+        instances[0] if len(instances) == 1 else min(reversed(instances), key=lambda x: x.backlog)
+    )

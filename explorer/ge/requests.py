@@ -29,8 +29,8 @@ class Request:
         self.device = device
         self.scale = scale
         sizes = model.sizes(scale)
-        self.run_time = sizes.run_time if run_time is None else run_time
-        self.sizes = sizes._replace(run_time=self.run_time)
+        self.sizes = sizes if run_time is None else sizes._replace(run_time=run_time)
+        self.run_time = self.sizes.run_time
         self.status = "pending"
         self.error: SimulatedError | None = None
         self.engine = engine

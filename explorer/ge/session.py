@@ -1,7 +1,8 @@
 """A GE session on one device: the graphs, their locks and run flags, above a ModelExecutor."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import count
 from random import Random
 
 from explorer.acl import Block, Stream, checks
@@ -227,8 +228,17 @@ class Session:
                 self._executor.finalize()
                 self._sources.free_session_scope()
 
+    def _calling(self) -> AbstractContextManager[None]:
+        """Put the caller on this device, with Ctrl-C held back, unless that is so already."""
+        engine = self._engine
+        engine.check_caller()
+        there = engine.current.device == self.device
+        if there and engine.deferring and self._process.acl.devices[self.device].context:
+            return nullcontext()
+        return self._visiting()
+
     @contextmanager
-    def _calling(self) -> Iterator[None]:
+    def _visiting(self) -> Iterator[None]:
         with self._engine.interrupts_deferred(), self._process.acl.on_device(self.device):
             yield
 
@@ -243,7 +253,9 @@ class Session:
         raise unknown_name("model", name, self._nodes)
 
     def _define(self, model: Model) -> GraphNode:
-        graph_id = max(self._ids, default=-1) + 1 if model.id is None else model.id
+        graph_id = model.id
+        if graph_id is None:
+            graph_id = next(id for id in count(len(self._ids)) if id not in self._ids)
         if graph_id in self._ids:
             raise InputError(f"graph id {graph_id} already belongs to {self._ids[graph_id]!r}")
         if model.cores > (cores := self._process.acl.devices[self.device].profile.cube_cores):
@@ -275,16 +287,20 @@ class Session:
     ) -> Request:
         duration = None if run_time is None else parse_duration(run_time)
         self._compile(node)
-        with at("scale"):
-            return Request(
-                self._process,
-                node.model,
-                self.device,
-                mode,
-                run_time=duration,
-                scale=self._draw_scale(node.model) if scale is None else scale,
-                callback=callback,
-            )
+        if scale is None:
+            scale = self._draw_scale(node.model)
+        else:
+            with at("scale"):
+                node.model.sizes(scale)
+        return Request(
+            self._process,
+            node.model,
+            self.device,
+            mode,
+            run_time=duration,
+            scale=scale,
+            callback=callback,
+        )
 
     def _draw_scale(self, model: Model) -> float:
         """Each model has its own generator, so that others' requests do not change its sizes."""

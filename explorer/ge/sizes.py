@@ -18,6 +18,8 @@ class Sizes(NamedTuple):
 
 def parse_scale(value: object) -> float:
     """A factor on a model's own sizes."""
+    if type(value) is float and 0 < value <= MAX_SCALE:
+        return value
     if isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or value != value:
         raise InputError(f"{value!r} is not a number above 0, such as 0.5 for half the size")
     if not value <= MAX_SCALE:

@@ -120,14 +120,15 @@ class StaticModel(Instance):
         stream, name = self._execute_stream, self.model.name
         assert stream
         request.mark_started()
-        io = next(iter(self._feature_blocks()), None)
+        _, inputs, outputs, _ = request.sizes
+        io = next(iter(self._feature_blocks()), None) if inputs or outputs else None
         try:
-            if io and self.model.inputs:
-                self._acl.memcpy(io, None, min(self.model.inputs, io.requested))
+            if io and inputs:
+                self._acl.memcpy(io, None, min(inputs, io.requested))
             self._launch(stream, request)
             stream.synchronize(self._timeout_ms)
-            if io and self.model.outputs:
-                self._acl.memcpy(None, io, min(self.model.outputs, io.requested))
+            if io and outputs:
+                self._acl.memcpy(None, io, min(outputs, io.requested))
         except AclError as error:
             if error.reason == "timeout":
                 stream.abort()

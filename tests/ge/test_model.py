@@ -31,7 +31,7 @@ def test_a_bad_figure_is_named(figures, message):
 def test_graph_ids_follow_the_order_of_adding_unless_given():
     sim = card()
     add(sim, "a"), add(sim, "b", id=7), add(sim, "c")
-    assert sim.trace.definitions["graph_id"].tolist() == [0, 7, 8]
+    assert sim.trace.definitions["graph_id"].tolist() == [0, 7, 2]
     with pytest.raises(ex.InputError, match="graph id 7 already belongs to 'b'"):
         add(sim, "d", id=7)
 
