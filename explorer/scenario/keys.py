@@ -39,6 +39,12 @@ count = parsed(parse_count)
 flag = parsed(parse_flag)
 
 
+def positive_size(node: Node, scope: Scope) -> int:
+    if not (amount := values.read(node, parse_size)):
+        raise node.error("it must be above zero")
+    return amount
+
+
 def one_of(what: str, known: Collection[str]) -> Reader:
     return lambda node, scope: values.choice(node, what, known)
 
@@ -102,6 +108,9 @@ def named(kind: str, reserved: Mapping[str, Callable[[Run], object]] | None = No
     return read
 
 
+PAGEABLE = "host"
+
+new_buffer = new("buffer", reserved=(PAGEABLE,))
 buffer = named("buffer")
 event = named("event")
 stream = named("stream", {"default": lambda run: run.acl.default_stream})

@@ -12,7 +12,7 @@ from explorer.scenario import values
 from explorer.scenario.areas import SECTIONS, STEPS
 from explorer.scenario.document import Node, normal
 from explorer.scenario.runner import Action, Run
-from explorer.scenario.script import Scope
+from explorer.scenario.script import SETUP, Scope
 from explorer.simulation import DEFAULT_PROFILE, Simulation, device_profiles
 from explorer.units import parse_duration, parse_flag
 
@@ -67,11 +67,11 @@ def make_plan(root: Node, folder: Path, name: str) -> Plan:
         total=scope.total,
         files=scope.files,
     )
-    # Adding the models to a spare simulation finds what only GE knows, such as a clash of ids.
+    # Setting up a spare simulation finds what only its parts know, such as a clash of graph ids.
     with root.blamed():
         spare = plan.simulation("graph_id")
     with spare:
-        Run(spare).perform_all([action for action in actions if action.kind == "add"])
+        Run(spare).perform_all([x for x in actions if x.kind in ("add", SETUP)])
     return plan
 
 

@@ -4,8 +4,9 @@ import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from explorer.acl import Block
 from explorer.engine import HostThread
 from explorer.errors import DeadlockError, InputError, SimulatedError
 from explorer.ge import Request
@@ -34,6 +35,13 @@ class Action:
     late: dict[str, Late]
     node: Node
     source: str
+
+
+class Loan(NamedTuple):
+    """How a block that came from a pool goes back."""
+
+    free: Callable[[Block], object]
+    lender: object = None
 
 
 class Missing(Exception):
@@ -68,6 +76,7 @@ class Run:
         self.engine = sim.acl.engine
         self.seed = seed
         self.objects: dict[tuple[str, str], Any] = {}  # by kind and name
+        self.loans: dict[Block, Loan] = {}
         self.counters: dict[str, int] = {}
         self.requests: list[Request] = []  # this thread's own, since it last waited
         self.settled_at = -1  # the length of the log when nothing could last run any more

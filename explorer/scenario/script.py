@@ -13,12 +13,14 @@ from explorer.acl import DeviceProfile
 from explorer.errors import LimitError, unknown_name
 from explorer.scenario import values
 from explorer.scenario.document import Node, normal
-from explorer.scenario.runner import Action, Late
+from explorer.scenario.runner import Action, Late, Run
 from explorer.scenario.templates import Template
 
 MAX_SCRIPT_STEPS = 10_000_000  # with every repeat written out, and every request of the traffic
 MAX_THREADS = 2_000
 MAX_NAMES = 2_000_000  # made or used, with every counter written out
+
+SETUP = "setup"
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Reader = Callable[[Node, "Scope"], Any]  # returns a value, or a Late one
@@ -66,6 +68,9 @@ class Area:
             scope.action(kind, entry) for entry in values.items(node)
         ]
 
+    def section_of_entries(self, section: str, read: Callable[[Node, "Scope"], Action]) -> None:
+        self.sections[section] = lambda node, scope: [read(x, scope) for x in values.items(node)]
+
 
 class _Mention(NamedTuple):
     kind: str
@@ -73,6 +78,10 @@ class _Mention(NamedTuple):
     node: Node
     thread: int
     order: int
+
+
+def _place(node: Node) -> str:
+    return f"{Path(node.origin).name}:{node.line}" if node.line else node.origin
 
 
 class Scope:
@@ -101,11 +110,27 @@ class Scope:
         function, given = self._steps[kind](node, self)
         late = {key: value for key, value in given.items() if isinstance(value, Late)}
         fixed = {key: value for key, value in given.items() if key not in late}
-        place = f"{Path(node.origin).name}:{node.line}" if node.line else node.origin
+        place = _place(node)
         source = (
             f"{place}: {kind} {node.value}" if isinstance(node.value, str) else f"{place}: {kind}"
         )
         return Action(kind, function, fixed, late, node, source)
+
+    def define(self, kind: str, node: Node) -> str:
+        """The name of an entry of a top-level section, which `keys.named(kind)` then accepts."""
+        if (name := values.name(node)) in self.definitions[kind]:
+            raise node.error(f"another {kind} is already named {name!r}")
+        self.definitions[kind][name] = node
+        return name
+
+    def setup(self, node: Node, kind: str, name: str, make: Callable[[Run], object]) -> Action:
+        """An action that makes what a top-level section defines."""
+
+        def keep(run: Run) -> None:
+            run.objects[kind, name] = make(run)
+
+        self.add_steps(node, 1)
+        return Action(SETUP, keep, {}, {}, node, f"{_place(node)}: {kind} {name}")
 
     def add_steps(self, node: Node, steps: int) -> None:
         self.total += steps * self.repeats

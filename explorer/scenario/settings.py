@@ -6,6 +6,7 @@ from explorer.errors import InputError, unknown_name
 from explorer.scenario.document import MAX_DEPTH, Node, from_python, normal
 
 _EVERY = "*"
+_NAMED_LISTS = ("models", "operators", "pools", "graphs")
 
 
 def with_setting(root: Node, path: str, value: object) -> Node:
@@ -23,9 +24,15 @@ def _set(node: Node, key: str, parts: list[str], new: Node) -> Node:
         return new
     if isinstance(node.value, str) and key == "device":
         node = replace(node, value={"profile": node})
-    is_entry = parts[0].isdecimal() or parts[0] == _EVERY or key == "models"
+    if key == "pools" and node.value is not None:  # a pool may be written as its name alone
+        entries = node.value if isinstance(node.value, tuple) else (node,)
+        spelt_out = (
+            replace(x, value={"name": x}) if isinstance(x.value, str) else x for x in entries
+        )
+        node = replace(node, value=tuple(spelt_out))
+    is_entry = parts[0].isdecimal() or parts[0] == _EVERY or key in _NAMED_LISTS
     is_entry |= _find(parts, [_name(node)]) is not None
-    if key in ("device", "models", "neighbours", "faults", "traffic") and is_entry:
+    if key in ("device", "neighbours", "faults", "traffic", *_NAMED_LISTS) and is_entry:
         # These lists may be left out, or written as their only entry.
         if node.value is None:
             node = replace(node, value=(node,) if key == "device" else ())

@@ -1,5 +1,7 @@
 """Sizes in GiB: chat 18.55, vision 6.55, speech 7.89. GE uses 29.5 × 31/32 = 28.58, so two fit."""
 
+from functools import cache
+
 import pytest
 
 from explorer.scenario import Scenario, gallery
@@ -7,6 +9,32 @@ from explorer.units import GiB
 from tests.scenario.helpers import evictions, failures, rows
 
 GALLERY = gallery()
+
+
+FINDINGS = {
+    "three_models": [],
+    "stream_exhaustion": ["futile_eviction", "out_of_streams", "load_failed"],
+    "hccl_pinned": [],
+    "futile_eviction": ["futile_eviction", "upstream_quirk", "out_of_memory", "load_failed"],
+    "async_serving": ["dropped_request"],
+    "deadlock": ["deadlock"],
+    "dynamic_shapes": [],
+    "fragmentation": ["out_of_memory"],
+    "leak": ["leak"],
+    "record_stream": ["use_after_free"],
+    "shared_card": ["upstream_quirk", "out_of_memory", "load_failed"],
+    "thrashing": ["thrashing"],
+    "too_many_streams": ["out_of_streams"],
+    "transformer": [],
+    "two_pools": ["out_of_memory"],
+    "use_after_free": ["use_after_free"],
+    "workspace_spike": [],
+}
+
+
+@cache
+def trace_of(name):
+    return GALLERY[name].run()
 
 
 def for_memory(*names):
@@ -52,10 +80,16 @@ def test_a_file_of_the_same_name_beats_the_gallery(tmp_path, monkeypatch):
     ],
 )
 def test_evictions_and_failures_match_a_hand_calculation(name, evicted, failed):
-    trace = GALLERY[name].run()
+    trace = trace_of(name)
     assert evictions(trace) == evicted
     assert failures(trace) == failed
     assert rows(trace, "step_skipped").empty
+
+
+@pytest.mark.parametrize("name", [name for name, x in GALLERY.items() if not x.slow])
+def test_each_scenario_gives_the_findings_that_it_describes_and_no_others(name):
+    assert trace_of(name).findings.kind.tolist() == FINDINGS[name]
+    assert rows(trace_of(name), "step_skipped").empty
 
 
 def test_the_pinned_model_is_skipped_for_its_hccl_tasks():

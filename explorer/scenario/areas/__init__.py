@@ -4,9 +4,21 @@ To add an area, write a module with an `area = Area()` and list it here. Section
 this order, before the script.
 """
 
-from explorer.scenario.areas import control, faults, memory, models, neighbours, streams, traffic
+from explorer.scenario.areas import (
+    control,
+    faults,
+    memory,
+    mindspore,
+    models,
+    neighbours,
+    operators,
+    pools,
+    streams,
+    traffic,
+)
 
-_AREAS = [x.area for x in (neighbours, models, faults, memory, streams, control, traffic)]
+_DEFINING = (neighbours, models, operators, pools, mindspore)
+_AREAS = [x.area for x in (*_DEFINING, faults, memory, streams, control, traffic)]
 
 STEPS = {kind: step for area in _AREAS for kind, step in area.steps.items()}
 SECTIONS = {key: section for area in _AREAS for key, section in area.sections.items()}

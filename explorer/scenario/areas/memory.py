@@ -11,15 +11,13 @@ from explorer.scenario.script import Area
 
 area = Area()
 
-_PAGEABLE = "host"
-_either_side = keys.named("buffer", {_PAGEABLE: lambda run: None})
-_new_buffer = keys.new("buffer", reserved=(_PAGEABLE,))
+_either_side = keys.named("buffer", {keys.PAGEABLE: lambda run: None})
 
 
 @area.step(
     "malloc",
     size=keys.size,
-    name=_new_buffer,
+    name=keys.new_buffer,
     owner=keys.text,
     purpose=keys.text,
     policy=keys.one_of("page policy", POLICIES),
@@ -31,14 +29,19 @@ def malloc(
     name.keep(run, run.acl.malloc(size, purpose=purpose or name.label or "buffer", **options))
 
 
-@area.step("malloc_host", size=keys.size, name=_new_buffer, owner=keys.text)
+@area.step("malloc_host", size=keys.size, name=keys.new_buffer, owner=keys.text)
 def malloc_host(run: Run, size: int, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
     name.keep(run, run.acl.malloc_host(size, **options))
 
 
 @area.step("free", buffer=keys.buffer, synchronize=keys.flag)
 def free(run: Run, buffer: Buffer, synchronize: bool = False) -> None:
-    if isinstance(buffer, Block):
+    if isinstance(buffer, Block) and buffer in run.loans:
+        if synchronize:
+            with run.acl.on_device(buffer.device):
+                run.acl.synchronize_device()
+        run.loans[buffer].free(buffer)
+    elif isinstance(buffer, Block):
         run.acl.free(buffer, synchronize=synchronize)
     elif buffer is not None:
         if synchronize:

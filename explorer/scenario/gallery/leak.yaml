@@ -3,7 +3,8 @@ title: A leak in every reload
 description: >-
   In each cycle of load, run and unload, the program allocates 240 MB that it never frees. Nothing
   fails in these 20 cycles, but the floor of the memory chart climbs like a staircase. The finding
-  names the owner, the growth in a cycle, and when the card will be full.
+  names the owner, the growth in a cycle, and when the card will be full. In whole pages, the 240 MB
+  takes 230 MiB.
 device: 910B4
 # Weights are public parameter counts at 2 bytes each (FP16). Other figures are illustrative.
 models:

@@ -4,6 +4,7 @@ description: >-
   The second server's model needs 18.6 GiB, which this card has, yet it will not start. Open the
   failed memory check: the first server's 20 GiB is a term of its own in the sum, and it is nothing
   that this process can evict.
+  GE tries the load anyway, and runs out of memory.
 device: 910B4
 neighbours:
   - {name: first server, memory: 20 GiB, streams: 12, events: 32}

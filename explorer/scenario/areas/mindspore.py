@@ -1,0 +1,117 @@
+"""MindSpore: its settings, its kernel graphs and its pool."""
+
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from explorer.acl import Stream
+from explorer.mindspore import KernelGraph, MindSpore
+from explorer.mindspore.kernel import parse_stream
+from explorer.mindspore.settings import Settings
+from explorer.scenario import keys, values
+from explorer.scenario.document import Node
+from explorer.scenario.kernel_graphs import GRAPH_KEYS, read_graph
+from explorer.scenario.runner import Action, Loan, Run
+from explorer.scenario.script import Area, Reader, Scope
+from explorer.units import parse_flag
+
+area = Area()
+
+_KIND, _NAME = "framework", "MindSpore"
+_graph = keys.named("graph")
+_stream_number = keys.parsed(parse_stream)
+
+
+class Graph(NamedTuple):
+    kernels: KernelGraph
+    somas: bool
+
+
+def _start(node: Node, scope: Scope) -> list[Action]:
+    settings = {}
+    for key, child in values.keys(node, [field.name for field in fields(Settings)]).items():
+        settings[key] = values.name(child) if key == "name" else values.argument(child, str)
+        with child.blamed():
+            Settings.of(**{key: settings[key]})
+    scope.definitions[_KIND][_NAME] = settings
+    return [scope.setup(node, _KIND, _NAME, lambda run: MindSpore(run.acl, **settings))]
+
+
+def _read_graphs(node: Node, scope: Scope) -> list[Action]:
+    entries = values.items(node)
+    actions = []
+    if entries and not scope.definitions[_KIND]:
+        actions += _start(Node(None, node.origin, node.line), scope)
+    return actions + [_read_graph(entry, scope) for entry in entries]
+
+
+def _read_graph(node: Node, scope: Scope) -> Action:
+    given = values.keys(node, ["name", "somas", *GRAPH_KEYS], ["name"])
+    name = scope.define("graph", given.pop("name"))
+    somas = "somas" in given and values.read(given.pop("somas"), parse_flag)
+    graph = Graph(read_graph(node, name, given), somas)
+    return scope.setup(node, "graph", name, lambda run: graph)
+
+
+area.sections["mindspore"] = _start
+area.sections["graphs"] = _read_graphs
+
+
+def _running(run: Run) -> MindSpore:
+    mindspore: MindSpore = run.find(_KIND, _NAME)
+    return mindspore
+
+
+def _steps(node: Node, scope: Scope) -> int:
+    return values.count(node, 1_000_000)
+
+
+@area.step("run_graph", graph=_graph, steps=_steps, somas=keys.flag)
+def run_graph(run: Run, graph: Graph, steps: int = 1, somas: bool | None = None) -> None:
+    _running(run).run(graph.kernels, somas=graph.somas if somas is None else somas, steps=steps)
+
+
+@area.step("unload_graph", graph=_graph)
+def unload_graph(run: Run, graph: Graph) -> None:
+    _running(run).unload(graph.kernels)
+
+
+def _once_started(read: Reader) -> Reader:
+    """The reader of a required key, which also refuses a scenario that has no MindSpore."""
+
+    def checked(node: Node, scope: Scope) -> Any:
+        if not scope.definitions[_KIND]:
+            raise node.error("this step needs MindSpore; add the top-level key `mindspore: {}`")
+        return read(node, scope)
+
+    return checked
+
+
+@area.step(
+    "mindspore_malloc",
+    size=_once_started(keys.positive_size),
+    name=keys.new_buffer,
+    owner=keys.text,
+    stream_number=_stream_number,
+    persistent=keys.flag,
+)
+def mindspore_malloc(
+    run: Run, size: int, name: keys.Slot = keys.UNNAMED, stream_number: int = 0, **options: Any
+) -> None:
+    mindspore = _running(run)
+    block = mindspore.allocate(size, stream=stream_number, **options)
+    run.loans[block] = Loan(mindspore.free)
+    name.keep(run, block)
+
+
+@area.step(
+    "mindspore_stream",
+    name=_once_started(keys.new("stream", reserved=("default",))),
+    number=_stream_number,
+)
+def mindspore_stream(run: Run, name: keys.Slot, number: int = 0) -> None:
+    name.keep(run, _running(run).stream(number))
+
+
+@area.step("register_allocator", stream=_once_started(keys.stream))
+def register_allocator(run: Run, stream: Stream) -> None:
+    _running(run).register_allocator(stream)

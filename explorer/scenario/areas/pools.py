@@ -1,0 +1,105 @@
+"""torch_npu's caching pools."""
+
+from typing import Any
+
+from explorer.acl import Block, Stream
+from explorer.errors import InputError
+from explorer.scenario import keys, values
+from explorer.scenario.document import Node
+from explorer.scenario.runner import Action, Loan, Run
+from explorer.scenario.script import Area, Scope
+from explorer.torch_npu import CachingAllocator
+from explorer.torch_npu.config import Config
+
+area = Area()
+
+_pool = keys.named("pool")
+
+
+def _fraction(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise InputError(f"{value!r} is not a number from 0 to 1")
+    return value
+
+
+def _read_pool(node: Node, scope: Scope) -> Action:
+    is_name = isinstance(node.value, str)
+    known = ("name", "conf", "device", "memory_fraction")
+    given = {"name": node} if is_name else values.keys(node, known, ["name"])
+    name = scope.define("pool", given["name"])
+    device = keys.device(given["device"], scope) if "device" in given else 0
+    cap = values.read(given["memory_fraction"], _fraction) if "memory_fraction" in given else None
+    conf = ""
+    if "conf" in given and given["conf"].value is not None:
+        conf = values.text(given["conf"])
+        with given["conf"].blamed():
+            Config.parse(conf)
+
+    def create(run: Run) -> CachingAllocator:
+        if device:
+            run.sim.session(device)  # holds the device open, as that of device 0 does
+        with run.acl.on_device(device):
+            pool = CachingAllocator(run.acl, conf, name=name)
+        if cap is not None:
+            pool.set_memory_fraction(cap)
+        return pool
+
+    return scope.setup(node, "pool", name, create)
+
+
+area.section_of_entries("pools", _read_pool)
+
+
+@area.step(
+    "pool_malloc",
+    size=keys.positive_size,
+    pool=_pool,
+    name=keys.new_buffer,
+    stream=keys.stream,
+    owner=keys.text,
+    purpose=keys.text,
+)
+def pool_malloc(
+    run: Run,
+    size: int,
+    pool: CachingAllocator,
+    name: keys.Slot = keys.UNNAMED,
+    purpose: str = "",
+    **options: Any,
+) -> None:
+    block = pool.malloc(size, purpose=purpose or name.label or "tensor", **options)
+    assert block is not None
+    run.loans[block] = Loan(pool.free, pool)
+    name.keep(run, block)
+
+
+@area.step("record_stream", buffer=keys.block, stream=keys.stream)
+def record_stream(run: Run, buffer: Block, stream: Stream) -> None:
+    loan = run.loans.get(buffer)
+    if loan is None or not isinstance(loan.lender, CachingAllocator):
+        raise InputError("the buffer did not come from `pool_malloc`")
+    loan.lender.record_stream(buffer, stream)
+
+
+@area.step("empty_cache", pool=_pool)
+def empty_cache(run: Run, pool: CachingAllocator) -> None:
+    pool.empty_cache()
+
+
+@area.step(
+    "pool_workspace", size=keys.positive_size, pool=_pool, name=keys.new_buffer, stream=keys.stream
+)
+def pool_workspace(
+    run: Run,
+    size: int,
+    pool: CachingAllocator,
+    name: keys.Slot = keys.UNNAMED,
+    stream: Stream | None = None,
+) -> None:
+    block = pool.workspace(size, stream)
+    run.loans[block] = Loan(_refuse_free)
+    name.keep(run, block)
+
+
+def _refuse_free(block: Block) -> None:
+    raise InputError("a pool keeps its workspace; `empty_cache` gives it back")
