@@ -1,5 +1,6 @@
 """Why an allocation failed, and what makes up the peak."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import pandas as pd
 from explorer.analysis.columns import among, take
 from explorer.analysis.pool_state import DRIVER, PoolState, pool_states
 from explorer.analysis.room import cheapest_cover, clear_window
-from explorer.analysis.rows import ints
+from explorer.analysis.rows import NEVER, ints
 from explorer.analysis.usage import (
     Integers,
     busiest_device,
@@ -40,14 +41,15 @@ class Diagnosis:
     pools: pd.DataFrame  # allocator, held_bytes, idle_bytes, releasable_bytes
     release_would_suffice: bool
     blockers: pd.DataFrame | None  # rows of `allocations`; None if no set of blocks would do
+    limit_bytes: int | None = None  # the pool's own limit, if growing would have passed it
 
     @property
     def message(self) -> str:
         asked = "the device" if self.allocator == DRIVER else self.allocator
         who = repr(self.owner) if self.owner else "The program"
         opening = f"{who} could not get {format_size(self.size_bytes)} from {asked}"
-        sentences = [f"{opening}: {self._cause()}.", self._device(), self._idle(), self._blockers()]
-        return " ".join(filter(None, sentences))
+        sentences = [f"{opening}: {self._cause()}.", self._limit(), self._device()]
+        return " ".join(filter(None, [*sentences, self._idle(), self._blockers()]))
 
     def _cause(self) -> str:
         hole = f"the largest hole is {format_size(self.largest_hole_bytes or 0)}"
@@ -62,6 +64,12 @@ class Diagnosis:
             "limited": "the device has room, so the allocator's own limit or rounding refused it",
         }[self.verdict]
 
+    def _limit(self) -> str:
+        if self.limit_bytes is None:
+            return ""
+        held = format_size(int(self.pools.set_index("allocator")["held_bytes"][self.allocator]))
+        return f"The pool holds {held} of its limit of {format_size(self.limit_bytes)}."
+
     def _device(self) -> str:
         if self.free_bytes is None:
             return "The trace does not say how much of the device was free."
@@ -73,22 +81,28 @@ class Diagnosis:
         rows = self.pools[["allocator", "idle_bytes", "releasable_bytes"]].to_numpy().tolist()
         # A page's unused tail is no news beside the request.
         terms = [
-            f"{format_size(idle)} in {name} ({format_size(releasable)} of it releasable)"
+            f"{format_size(idle)} in {name} "
+            f"({format_size(releasable) if releasable else 'none'} of it releasable)"
             for name, idle, releasable in rows
             if idle * 100 >= self.size_bytes
         ]
         would = "would" if self.release_would_suffice else "would not"
-        return f"Idle: {', '.join(terms)}; releasing that {would} have sufficed." if terms else ""
+        outcome = f"; releasing that {would} have sufficed"
+        any_releasable = self.pools["releasable_bytes"].any()
+        return f"Idle: {', '.join(terms)}{outcome if any_releasable else ''}." if terms else ""
 
     def _blockers(self) -> str:
         if self.blockers is None or self.blockers.empty:
             return ""
         rows = self.blockers[["size_bytes", "purpose", "owner"]].to_numpy().tolist()
-        names = [
+        alike = Counter(
             f"{format_size(size)} {purpose}".strip() + (f" of {owner!r}" if owner else "")
-            for size, purpose, owner in rows[:3]
-        ]
-        more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
+            for size, purpose, owner in rows
+        )
+        shown = list(alike.items())[:3]
+        names = [f"{times:,} × {name}" if times > 1 else name for name, times in shown]
+        rest = len(rows) - sum(times for _, times in shown)
+        more = f" and {rest:,} more" if rest else ""
         count = format_count(len(rows), "live block")
         return f"It would have fitted without {count}: {', '.join(names)}{more}."
 
@@ -148,20 +162,27 @@ def diagnose(trace: Trace, step: int | None = None) -> Diagnosis:
     source = own.source if own else DRIVER
     # A nested pool grows from the pool around it, whatever the device has free.
     supply = pools[source].idle_bytes if source in pools else free or 0
+    limit = own.limit_bytes if own else None
+    headroom = NEVER if own is None or limit is None else max(0, limit - own.held_bytes)
+    supply = min(supply, headroom)
     holes = own.holes(own.serves(stream)) if own else np.zeros(0, dtype=np.int64)
     other_streams = int(own.holes(~own.serves(stream)).sum()) if own else 0
     own_idle = own.idle_bytes - other_streams if own else 0
-    other_pools = sum(x.idle_bytes for x in pools.values() if x.name not in (name, source))
+    others = [x for x in pools.values() if x.name not in (name, source) and not x.planned]
+    other_pools = min(sum(x.idle_bytes for x in others), headroom - supply)
     verdict = _verdict(size, supply, own_idle, other_streams, other_pools)
 
     table = pd.DataFrame(
         [(x.name, x.held_bytes, x.idle_bytes, x.releasable_bytes()) for x in pools.values()],
         columns=["allocator", "held_bytes", "idle_bytes", "releasable_bytes"],
     )
-    releasable = sum(x.releasable_bytes() for x in pools.values() if x.source == source)
+    releasable = sum(x.releasable_bytes() for x in others if x.source == source)
+    releasable = min(releasable, headroom - supply) + (own.releasable_bytes() if own else 0)
     shortfall = size - supply if source == DRIVER and size > supply else None
     if name != DRIVER:
         taken = taken[among(taken["backs"], "")]
+    if size > headroom:
+        taken = taken.iloc[:0]  # room on the device would not raise the pool's limit
     ids = _blockers(own, stream, size, taken, shortfall)
     blockers = live[live["id"].isin([] if ids is None else ids)]
     return Diagnosis(
@@ -179,6 +200,7 @@ def diagnose(trace: Trace, step: int | None = None) -> Diagnosis:
         pools=table,
         release_would_suffice=supply < size <= supply + releasable,
         blockers=None if ids is None else blockers.sort_values("size_bytes", ascending=False),
+        limit_bytes=limit if size > headroom else None,
     )
 
 

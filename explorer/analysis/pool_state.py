@@ -11,6 +11,7 @@ from explorer.analysis.usage import Integers, live_at
 from explorer.trace import Trace
 
 DRIVER = "driver"
+_MINDSPORE_PAGES = "pool pages"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class PoolState:
     high: Integers
     stream: Integers
     reservation: Integers  # the range that a segment is mapped into, or -1 for an ordinary one
+    limit_bytes: int | None = None  # the most that it may hold, where the trace shows that
+
+    @property
+    def planned(self) -> bool:
+        """Is it a SOMAS block, whose gaps are set aside for tensors still to come?"""
+        return self.name == f"{self.source} SOMAS"
 
     @property
     def idle_bytes(self) -> int:
@@ -46,6 +53,8 @@ class PoolState:
 
     def releasable_bytes(self) -> int:
         """The segments, or mapped pages, that hold no live block."""
+        if self.planned:
+            return 0
         first, last = self.inside(self.low, self.high)
         return int((self.high - self.low)[first >= last].sum())
 
@@ -88,6 +97,9 @@ def pool_states(trace: Trace, device: int, step: int) -> dict[str, PoolState]:
         home = np.where(reservation >= 0, reservation, ints(segments["id"]))
         stream, low = ints(segments["stream"]), ints(segments["address"])
         outer = held.loc[among(held["layer"], "pool"), "allocator"]
+        # MindSpore reserves as many addresses at a time as its whole pool may hold in pages.
+        ranges = everything.loc[everything["id"].isin(stream_of.index), "size_bytes"]
+        is_capped = among(held["purpose"], _MINDSPORE_PAGES).any() and len(ranges)
         states[name] = PoolState(
             name,
             source=str(outer.iloc[0]) if len(outer) else DRIVER,
@@ -97,5 +109,6 @@ def pool_states(trace: Trace, device: int, step: int) -> dict[str, PoolState]:
             high=low + ints(segments["size_bytes"]),
             stream=np.where(stream >= 0, stream, ints(stream_of.reindex(home))),
             reservation=reservation,
+            limit_bytes=int(ranges.max()) if is_capped else None,
         )
     return states

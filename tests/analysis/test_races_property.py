@@ -87,8 +87,6 @@ def racy_by_finder(program, latches, rng):
     with bare() as sim:
         acl, pool = sim.acl, Pool(sim)
         streams = [acl.create_stream() for _ in range(STREAMS)]
-        for stream in streams:
-            stream.launch("warm up", 0)
         events = [acl.create_event(kind="flag" if latches else x) for x in ("default", "ex")]
         blocks, segment = [acl.malloc(64), acl.malloc(64)], pool.segment(2)
         for operation, subject, *args in program:
@@ -108,7 +106,8 @@ def racy_by_finder(program, latches, rng):
             else:
                 getattr(streams[subject], operation)(events[args[0]])
         sim.wait()
-        found = set(races(sim.trace)["allocation"])
+        # `sim.trace` would run every finder first, this one included.
+        found = set(races(acl.engine.recorder.snapshot(source="simulation"))["allocation"])
         return {number for number, block in enumerate(blocks) if block.id in found}
 
 
@@ -131,6 +130,6 @@ def test_with_reused_latches_every_block_that_it_names_is_endangered():
             found = racy_by_finder(program, True, rng)
         except ex.DeadlockError:
             continue
-        assert found <= racy_by_brute_force(program, latches=True), program
+        assert not found or found <= racy_by_brute_force(program, latches=True), program
         named += len(found)
     assert named

@@ -36,11 +36,11 @@ def rhythms(trace: Trace) -> list[Rhythm]:
     """The signs of repetition, the most telling first."""
     log, found = trace.log, []
     kind, subject = log["kind"], codes(log["subject"])
-    loads = np.flatnonzero(among(kind, "load"))
-    if len(loads):
-        model = int(np.bincount(subject[loads]).argmax())
-        name = f"load cycle of {log['subject'].cat.categories[model]!r}"
-        found.append(Rhythm(name, loads[subject[loads] == model], True))
+    for beat, cycle in (("load", "load cycle"), ("graph_step", "step")):
+        if len(rows := np.flatnonzero(among(kind, beat))):
+            commonest = int(np.bincount(subject[rows]).argmax())
+            name = f"{cycle} of {log['subject'].cat.categories[commonest]!r}"
+            found.append(Rhythm(name, rows[subject[rows] == commonest], True))
     ended = np.flatnonzero(among(kind, "request_done", "request_failed"))
     if len(ended) and np.bincount(subject[ended]).max() >= MIN_CYCLES:
         found.append(Rhythm("request", ended, True))
