@@ -1,6 +1,7 @@
 """Undoes what terminals, launchers and loggers do to a message before someone pastes it."""
 
 import re
+import unicodedata
 from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
@@ -13,10 +14,15 @@ _LINE_BREAK = re.compile(r"\r\n?|\n|\\n|<br ?/?>")
 _PREFIX = re.compile(
     r"""(?:\s*(?:
         [>|│┃]                                          # quoted text, a box
+      | [\#-](?=\ )                                     # a comment, a separator of fields
       | E(?=\s\s)                                       # pytest
       | \[(?!\d+\ ?B?\]|E[A-Z]\d{4})[^\[\]]{1,100}\]:?  # [rank0]:, [worker.py:42]; not a figure
       | \([^();]{0,80}pid=[^()]{1,80}\)                 # (Worker pid=7)
-      | (?:ERROR|WARNING|INFO|CRITICAL|DEBUG)\b:?
+      | (?:[a-z_][\w.]{0,60}\ -\ )?(?:ERROR|WARNING|INFO|CRITICAL|DEBUG)\b  # with a logger's name
+        (?::[a-z_][\w.]{0,60}(?=:))?:?
+      | [\w./-]{1,100}\.(?:py|cc|cpp):\d{1,6}[\]:]?(?=\ )
+      | [A-Z][a-z]{2}\ +\d\d?\ [\d:]{8}\ \S{1,64}\ [^\s:]{1,64}:  # syslog
+      | [IWEF]\d{4}\ [\d:]{8}\.\d{1,9}\ +\d{1,20}       # glog
       | [A-Z_]{2,12}\(\d{1,10},[^()]{0,60}\):           # CANN's MODULE(pid,program):
       | (?:\d{4}[-/])?\d\d[-/]\d\d[-T\ ]\d\d:\d\d:\d\d(?:[.,]\d{1,9}){0,2}Z?:?
       | [\w.-]{1,60}\ +\|(?=\ .)                        # docker compose
@@ -25,7 +31,9 @@ _PREFIX = re.compile(
     re.VERBOSE,
 )
 _WRITER = re.compile(r"(?:rank|default|pid|TP)[=: ]{0,2}\d+|^\s*[\w.-]{0,40}\d(?=:| +\|)")
-_BETWEEN_DIGITS = re.compile(r"(?<=\d)\s+(?=\d)")
+# Where dropping spaces would join two numbers, or make a code of "free 1023" or "model0004".
+_SEAM = re.compile(r"(?<=\d)\s+(?=\d)|(?<=e[el])\s+(?=\d{4})|(?<=[a-z\d]e[el])(?=\d{4})")
+_HEX_STATUS = re.compile(r"\b0x0*(328[9a][\da-f])\b")  # GE prints the runtime's codes so
 _IGNORED = re.compile(r"[\s│┃|*`\u200b\ufeff]+")
 
 
@@ -48,13 +56,14 @@ def squash(pasted: str) -> Paste:
     # Ranks write to one terminal, so each one's lines are put back together first.
     by_writer: dict[str, list[tuple[int, str]]] = {}
     writer = ""
-    for number, line in enumerate(_LINE_BREAK.split(_COLOUR.sub("", pasted)), start=1):
+    plain = unicodedata.normalize("NFKC", _COLOUR.sub("", pasted)).replace("’", "'")
+    for number, line in enumerate(_LINE_BREAK.split(plain), start=1):
         prefix = _PREFIX.match(line)
         end = prefix.end() if prefix else 0
         if named := _WRITER.search(line, 0, end):
             writer = named[0]
-        body = _IGNORED.sub("", _BETWEEN_DIGITS.sub(";", line[end:])).lower().replace("’", "'")
-        by_writer.setdefault(writer, []).append((number, body))
+        body = _HEX_STATUS.sub(lambda code: str(int(code[1], 16)), line[end:].lower())
+        by_writer.setdefault(writer, []).append((number, _IGNORED.sub("", _SEAM.sub(";", body))))
     lines = [line for group in by_writer.values() for line in group]
     return Paste(
         "".join(body for _, body in lines),

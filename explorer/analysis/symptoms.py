@@ -20,6 +20,7 @@ class Symptom:
     figures: dict[str, int] = field(default_factory=dict)
     rounding: int = 0  # the most by which printing can have moved the figures' sum
     doubt: str = ""  # what this wording in particular leaves open
+    exact: dict[str, Decimal] = field(default_factory=dict)  # totals, not cut to whole bytes
 
     @property
     def has_totals(self) -> bool:
@@ -73,6 +74,13 @@ _WORDINGS = [
         (
             "GE",
             "stream",
+            r"unloadgraph\[\d+\],model\[\d+\]finished",
+            "This reports an eviction for lack of streams or else of events; the lines before it "
+            "say which. The load may then have succeeded.",
+        ),
+        (
+            "GE",
+            "stream",
             r"requiredstreamnums?\[<needed>\],(?:free|available)streamnums?\[<available>\]",
             _ONLY_A_CHECK,
         ),
@@ -97,8 +105,16 @@ _CODES = {
     }.items()
     for code in codes.split()
 }
-_BEFORE_A_PLAIN_NUMBER = re.compile(r"(?:(?:id|size|line|port|num)\W{0,2}|\d\.|0x[\da-f]*)$")
-_AFTER_A_PLAIN_NUMBER = re.compile(r"bytes|\.\d|,python")
+_BEFORE_A_CODE = re.compile(
+    r"(?:code|ret|result|status|errn?o?r?(?:no)?|fail(?:ed|ure)?|return(?:ed|s)?)"
+    r"(?:is|was|with|val(?:ue)?)?\W{0,4}$"
+)
+_NEAR_A_CODE = re.compile(r"stream|event|notify|alloc|acl|memory|fail|error|code|got")
+_BEFORE_A_PLAIN_NUMBER = re.compile(
+    r"(?:(?:(?<!val)id|size|(?<!pipe)line|port|num|step|iter(?:ation)?|epoch|shape|count|length)"
+    r"\W{0,3}|\d\.|0x[\da-f]*)$"
+)
+_AFTER_A_PLAIN_NUMBER = re.compile(r"bytes|tokens|samples|steps|[./]\d|,\d+[,\])]|,python")
 _PHRASE = re.compile(
     r"(?P<stream>streamresources?(?:are|is)insufficient|no_?stream_?resource|toomanystreams"
     r"|allocsqcqfail)"
@@ -123,7 +139,7 @@ def find_symptoms(text: str) -> list[Symptom]:
     paste = squash(text)
     found = [*_torch_npu(paste), *_worded(paste)]
     # A code accompanies the message that has the figures, and adds nothing to it.
-    described = {symptom.resource for symptom in found if symptom.doubt != _ONLY_A_CHECK}
+    described = {symptom.resource for symptom in found if not symptom.doubt}
     found += [symptom for symptom in _coded(paste) if symptom.resource not in described]
     return sorted(found, key=lambda symptom: symptom.line)
 
@@ -137,13 +153,15 @@ def _torch_npu(paste: Paste) -> Iterator[Symptom]:
         end = match.end()
         while figure := _TORCH_FIGURE.match(text, end):
             printed[figure[3]], end = (figure[1], figure[2]), figure.end()
-        figures = {name: int(Decimal(n) * _UNITS[unit]) for name, (n, unit) in printed.items()}
+        exact = {name: Decimal(n) * _UNITS[unit] for name, (n, unit) in printed.items()}
+        figures = {name: int(size) for name, size in exact.items()}
         if match[3] is not None:
             figures["device"] = int(match[3])
         rounding = sum(
             _UNITS[unit] // 200 for name, (_, unit) in printed.items() if name != "active"
         )
-        yield Symptom(paste.line_at(match.start()), "torch_npu", "memory", figures, rounding)
+        line = paste.line_at(match.start())
+        yield Symptom(line, "torch_npu", "memory", figures, rounding, exact=exact)
 
 
 def _worded(paste: Paste) -> Iterator[Symptom]:
@@ -185,11 +203,16 @@ def _is_a_code(paste: Paste, match: re.Match[str]) -> bool:
     if text[end : end + 1].isdigit() and not paste.breaks_at(end):
         return False
     if not match[0].isdigit():
-        # Without spaces, "model 0004" and "level 0008" contain a message code.
-        return not text.endswith(("mod", "lev", "kern", "lab", "chann"), 0, start)
+        return True
     if text[start - 1 : start].isdigit() and not paste.breaks_at(start):
         return False
-    return not (
-        _BEFORE_A_PLAIN_NUMBER.search(text[max(0, start - 16) : start])
-        or _AFTER_A_PLAIN_NUMBER.match(text, end)
-    )
+    before, after = text[max(0, start - 60) : start], text[end : end + 60]
+    fresh_line = paste.breaks_at(end)
+    if _BEFORE_A_PLAIN_NUMBER.search(before) or (
+        _AFTER_A_PLAIN_NUMBER.match(after) and not fresh_line
+    ):
+        return False
+    if _BEFORE_A_CODE.search(before) or not any(map(str.isalnum, before + after)):
+        return True
+    # A round number is too often a count to go by what is merely near it.
+    return not match[0].endswith("000") and bool(_NEAR_A_CODE.search(f"{before} {after}"))

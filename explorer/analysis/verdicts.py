@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
 
 from explorer.analysis.symptoms import Symptom, find_symptoms
@@ -122,6 +123,15 @@ def _judge(symptom: Symptom) -> Explanation:
     )
 
 
+def _verdict(totals: dict[str, Decimal]) -> str:
+    """On the figures as printed: in whole bytes, 1.20 + 0.80 GiB can fall short of 2.00 GiB."""
+    request, reserved, free = totals["request"], totals["reserved"], totals["free"]
+    idle, outside = reserved - totals["allocated"] + free, totals["capacity"] - reserved - free
+    if outside > reserved and request <= outside + idle:
+        return "held_elsewhere"
+    return "fragmented" if request <= idle else "exhausted"
+
+
 def _from_totals(symptom: Symptom) -> Explanation:
     figures = symptom.figures
     request, reserved, free = figures["request"], figures["reserved"], figures["free"]
@@ -129,8 +139,9 @@ def _from_totals(symptom: Symptom) -> Explanation:
     outside = figures["capacity"] - reserved - free
     idle = cached + free
     wanted = f"{_size(request)} was refused{_on_device(symptom)}"
-    if outside > reserved and request <= outside + idle:
-        verdict = "held_elsewhere"
+    verdict = _verdict(symptom.exact)
+    capped = reserved + request > figures.get("allowed", reserved + request)
+    if verdict == "held_elsewhere":
         summary = f"{wanted} because {_size(outside)} is held outside this process's pool."
         advice = [
             "No pool setting helps. Look for other processes on the card with `npu-smi info`, "
@@ -139,9 +150,9 @@ def _from_totals(symptom: Symptom) -> Explanation:
             "hold in this process.",
         ]
         doubts = ["Who holds that memory: another process, or another module of this one."]
-    elif request <= idle:
-        verdict = "fragmented"
-        summary = f"{wanted} although {_size(idle)} is idle, so it is probably not in one piece."
+    elif verdict == "fragmented":
+        summary = f"{wanted} although {_size(idle)} is idle"
+        summary += "." if capped and request > cached else ", so it is probably not in one piece."
         advice = [
             f"{_RECORD_A_SNAPSHOT} and replay it with `npu-explorer replay` to see which setting "
             "helps. PYTORCH_NPU_ALLOC_CONF=expandable_segments:True is the usual candidate."
@@ -151,7 +162,6 @@ def _from_totals(symptom: Symptom) -> Explanation:
             "snapshot shows that."
         ]
     else:
-        verdict = "exhausted"
         summary = (
             f"{wanted}, and only {_size(idle)} is idle: {_size(request - idle)} too little even "
             "in one piece."
@@ -167,7 +177,7 @@ def _from_totals(symptom: Symptom) -> Explanation:
         doubts.append("Which side of the line this is on: the margin is within the rounding.")
     if min(cached, outside) < -symptom.rounding:
         doubts.append("Anything, if it was edited: its figures contradict each other.")
-    if reserved + request > figures.get("allowed", reserved + request):
+    if capped:
         cap = (
             f"The process is capped at {_size(figures['allowed'])}, which this request would pass."
         )

@@ -56,6 +56,19 @@ def test_each_rule_holds_at_its_boundary(request_, allocated, free, reserved, ve
     assert explain(oom(request_, "64.00 GiB", allocated, free, reserved)).verdict == verdict
 
 
+def test_a_boundary_holds_for_figures_that_are_no_whole_number_of_bytes():
+    def gib(hundredths):
+        return f"{hundredths / 100:.2f} GiB"
+
+    for k in range(1, 150):
+        just_fits = oom("2.00 GiB", "60.96 GiB", gib(5873 - k), gib(200 - k), "58.73 GiB")
+        outside_equals_reserved = oom(
+            "20.00 MiB", gib(2000 + 3 * k), "9.00 GiB", gib(k), gib(1000 + k)
+        )
+        assert explain(just_fits).verdict == "fragmented", k
+        assert explain(outside_equals_reserved).verdict == "fragmented", k
+
+
 @pytest.mark.parametrize(
     "prefix",
     [
@@ -70,6 +83,12 @@ def test_each_rule_holds_at_its_boundary(request_, allocated, free, reserved, ve
         "│ ",
         "server-1  | ",
         "10.0.0.2: ",
+        "# ",
+        "2026-01-02 03:04:05,678 - trainer.loop - ERROR - ",
+        "ERROR:root:",
+        "[2026-01-02 03:04:05] train.py:12 ERROR ",
+        "Jan  2 03:04:05 node7 python3[812]: ",
+        "E0102 03:04:05.678901 812 torch/elastic/api.py:869] ",
     ],
 )
 def test_no_prefix_or_line_width_changes_the_figures(prefix):
@@ -93,6 +112,7 @@ def test_a_memory_fraction_is_named_when_it_is_the_limit():
     result = explain(oom(*sizes, allowed="32.00 GiB allowed; "))
     assert result.shares["cached"] == GiB // 2
     assert "capped at 32.00 GiB" in result.summary and "fraction" in result.advice[0]
+    assert "one piece" not in result.summary
 
 
 @pytest.mark.parametrize(
@@ -114,6 +134,19 @@ def test_a_memory_fraction_is_named_when_it_is_the_limit():
         ("aclrtMalloc failed, error code is 207001", "out_of_memory"),
         ("(PID:207005, Device:0) copied size=207008, took 1.207007 s, 12070080 rows", "unknown"),
         ("loading model 0004", "unknown"),
+        ("memory: free 1023 MiB, parallel 0008, commit 3fee1023ab", "unknown"),
+        ("step 207001 failed to converge", "unknown"),
+        ("Total params: 207008", "unknown"),
+        ("error rate 0.2 after 207008 samples", "unknown"),
+        ("ValueError: [245000, 3] is no valid input", "unknown"),
+        ("ErrorNo: 245000(Memory error)", "out_of_memory"),
+        ("207005 while creating a stream", "streams"),
+        ("I got 207008, why?", "streams"),
+        ("Call rtMalloc failed, ret:0x32899", "out_of_memory"),  # 207001
+        ("Call rtEventCreate failed, ret: 0x3289D", "events"),  # 207005
+        ("copy failed, size=0x328A0", "unknown"),
+        ("Unload graph[1], model[2] finished.", "streams"),
+        (FRAGMENTED.replace("; ", "\uff1b").replace(" (", "\uff08"), "fragmented"),
         ("stream synchronize failed, error code:507015", "unknown"),
         (FRAGMENTED.replace("NPU out", "CUDA out").replace("NPU", "GPU"), "unknown"),
         ("", "unknown"),
