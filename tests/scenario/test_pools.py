@@ -44,7 +44,7 @@ def test_a_spike_shows_at_every_zoom_with_what_is_live_and_the_next_peak():
         [spike] = [x for x in curves if x.name and x.name.startswith("sort")]
         assert np.max(spike.y) > 0
         tallest = np.sum([x.y for x in curves if x.stackgroup], axis=0).max()
-        assert tallest == pytest.approx(1960 / 1024, rel=1e-3)
+        assert tallest == pytest.approx(1960, abs=0.01)  # MiB
 
 
 def test_the_failing_pool_is_told_what_the_other_sits_on():
