@@ -83,53 +83,64 @@ def racy_by_brute_force(program, latches):
     return racy
 
 
-def racy_by_finder(program, latches, rng):
+def perform(sim, program, latches, timing):
+    rng = random.Random(timing)
+    acl, pool = sim.acl, Pool(sim)
+    streams = [acl.create_stream() for _ in range(STREAMS)]
+    events = [acl.create_event(kind="flag" if latches else x) for x in ("default", "ex")]
+    blocks, segment = [acl.malloc(64), acl.malloc(64)], pool.segment(2)
+    for operation, subject, *args in program:
+        if rng.random() < 0.2:
+            sim.sleep("1 ms")
+        if operation == "launch":
+            duration = rng.choice(["1 us", "50 us", "3 ms"])
+            streams[subject].launch("work", duration, writes=[blocks[args[0]]])
+        elif operation == "place":
+            if subject > 2:
+                pool.free(blocks[-1])
+            blocks.append(pool.place(segment, 0, 1, stream=streams[args[0]]))
+        elif operation == "free":
+            acl.free(blocks[subject])
+        elif operation.startswith("await"):
+            (streams if operation == "await stream" else events)[subject].synchronize()
+        else:
+            getattr(streams[subject], operation)(events[args[0]])
+    sim.wait()
+    return blocks
+
+
+def racy_by_finder(runs, latches):
+    """Building a trace costs most, so the programs share one, each on streams of its own."""
     with bare() as sim:
-        acl, pool = sim.acl, Pool(sim)
-        streams = [acl.create_stream() for _ in range(STREAMS)]
-        events = [acl.create_event(kind="flag" if latches else x) for x in ("default", "ex")]
-        blocks, segment = [acl.malloc(64), acl.malloc(64)], pool.segment(2)
-        for operation, subject, *args in program:
-            if rng.random() < 0.2:
-                sim.sleep("1 ms")
-            if operation == "launch":
-                duration = rng.choice(["1 us", "50 us", "3 ms"])
-                streams[subject].launch("work", duration, writes=[blocks[args[0]]])
-            elif operation == "place":
-                if subject > 2:
-                    pool.free(blocks[-1])
-                blocks.append(pool.place(segment, 0, 1, stream=streams[args[0]]))
-            elif operation == "free":
-                acl.free(blocks[subject])
-            elif operation.startswith("await"):
-                (streams if operation == "await stream" else events)[subject].synchronize()
-            else:
-                getattr(streams[subject], operation)(events[args[0]])
-        sim.wait()
-        # `sim.trace` would run every finder first, this one included.
-        found = set(races(acl.engine.recorder.snapshot(source="simulation"))["allocation"])
-        return {number for number, block in enumerate(blocks) if block.id in found}
+        made = [perform(sim, program, latches, timing) for program, timing in runs]
+        found = set(races(sim.trace)["allocation"])
+    return [{n for n, block in enumerate(blocks) if block.id in found} for blocks in made]
+
+
+def ends(program, timing):
+    with bare() as sim:
+        try:
+            perform(sim, program, True, timing)
+        except ex.DeadlockError:
+            return False
+    return True
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_finder_names_exactly_the_blocks_that_some_interleaving_endangers(seed):
-    rng, verdicts = random.Random(seed), set()
-    for _ in range(35):
-        program = random_program(rng, latches=False)
-        expected = racy_by_brute_force(program, latches=False)
-        assert racy_by_finder(program, False, rng) == expected, program
-        verdicts.add(bool(expected))
-    assert verdicts == {False, True}
+    rng = random.Random(seed)
+    runs = [(random_program(rng, latches=False), rng.random()) for _ in range(35)]
+    verdicts = racy_by_finder(runs, latches=False)
+    for (program, _), found in zip(runs, verdicts, strict=True):
+        assert found == racy_by_brute_force(program, latches=False), program
+    assert set(map(bool, verdicts)) == {False, True}
 
 
 def test_with_reused_latches_every_block_that_it_names_is_endangered():
-    rng, named = random.Random(0), 0
-    for _ in range(60):
-        program = random_program(rng, latches=True)
-        try:
-            found = racy_by_finder(program, True, rng)
-        except ex.DeadlockError:
-            continue
+    rng = random.Random(0)
+    runs = [(random_program(rng, latches=True), rng.random()) for _ in range(60)]
+    runs = [run for run in runs if ends(*run)]
+    verdicts = racy_by_finder(runs, latches=True)
+    for (program, _), found in zip(runs, verdicts, strict=True):
         assert not found or found <= racy_by_brute_force(program, latches=True), program
-        named += len(found)
-    assert named
+    assert any(verdicts)
