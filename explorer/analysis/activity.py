@@ -5,23 +5,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from explorer.analysis.columns import among
 from explorer.analysis.rows import BEFORE, NEVER, Ints, codes, ints, on_device
 from explorer.trace import Trace
 
 MAX_LANES = 16
-ACTIVITIES = ("run", "load", "evict", "wait")
+_RECORDED = "recorded as "  # how a profiler capture keeps a stream's own id
+ACTIVITIES = ("run", "load", "evict", "wait", "block", "hang")
 
 
 class Activity:
-    """`spans` has lane (a position in `lanes`), first, last, activity, owner and name."""
+    """`spans` has lane (a position in `lanes`), first, last, activity, owner and name.
+
+    A row of `arrows` has the steps of a record and of a wait that it let pass, then their lanes.
+    """
 
     def __init__(self, trace: Trace, device: int) -> None:
         log = trace.log
         thread, threads = codes(log["thread"])
-        stream_spans, streams = _stream_spans(trace, device)
+        stream_spans, streams, lane_of_stream = _stream_spans(trace, device)
         thread_spans = _thread_spans(trace, device, thread, threads)
         stream_spans["lane"] += len(threads)
         spans = pd.concat([thread_spans, stream_spans], ignore_index=True)
+        _mark_hangs(spans, trace, device)
 
         # Threads come in the order in which they first acted, and streams after them.
         order = [*pd.unique(thread), *range(len(threads), len(threads) + len(streams))]
@@ -40,6 +46,40 @@ class Activity:
         self.spans = spans.assign(lane=position[ints(spans["lane"])]).astype(
             {"owner": "category", "name": "category"}
         )
+        shown = np.append(np.where(counts > 0, position, -1), -1)
+        self.arrows = _arrows(
+            trace,
+            device,
+            shown[thread],
+            {n: shown[x + len(threads)] for n, x in lane_of_stream.items()},
+        )
+
+
+def _mark_hangs(spans: pd.DataFrame, trace: Trace, device: int) -> None:
+    """Mark the waits that a deadlock caught. A thread with an empty queue is only idle."""
+    steps = np.flatnonzero(among(trace.log["kind"], "deadlock"))
+    if not len(steps):
+        return
+    waits = on_device(trace.waits, device)
+    idle = ints(waits.loc[among(waits["reason"], "queue"), "first_step"])
+    first, last = ints(spans["first"]), ints(spans["last"])
+    caught = np.searchsorted(steps, first) < np.searchsorted(steps, last, side="right")
+    waiting = spans["activity"].isin([ACTIVITIES.index("wait"), ACTIVITIES.index("block")])
+    spans.loc[caught & waiting & ~np.isin(first, idle), "activity"] = ACTIVITIES.index("hang")
+
+
+def _arrows(trace: Trace, device: int, thread_lane: Ints, stream_lane: dict[int, int]) -> Ints:
+    log, tasks = trace.log, on_device(trace.tasks, device)
+    recorded = ints(tasks.loc[among(tasks["kind"], "record"), "end_step"].dropna())
+    after, stream = ints(log["after"]), ints(log["stream"])
+    on_stream = among(log["kind"], "task_end", "wait_passed")
+    on_host = among(log["kind"], "synchronize") & (stream < 0)
+    waits = np.flatnonzero((on_stream | on_host) & np.isin(after, recorded))
+    lanes = pd.Series(stream_lane, dtype="Int64")
+    source, target = (ints(lanes.reindex(stream[steps])) for steps in (after[waits], waits))
+    target = np.where(on_host[waits], thread_lane[waits], target)
+    arrows = np.column_stack([after[waits], waits, source, target])
+    return np.asarray(arrows[(source >= 0) & (target >= 0) & (source != target)])
 
 
 def _spans(lane: Any, first: Any, last: Any, activity: Any, owner: Any, name: Any) -> pd.DataFrame:
@@ -90,7 +130,7 @@ def _thread_spans(trace: Trace, device: int, thread: Ints, threads: list[str]) -
     return spans[~spans["lane"].isin([-1, unnamed])]
 
 
-def _stream_spans(trace: Trace, device: int) -> tuple[pd.DataFrame, list[str]]:
+def _stream_spans(trace: Trace, device: int) -> tuple[pd.DataFrame, list[str], dict[int, int]]:
     tasks = on_device(trace.tasks, device)
     tasks = tasks[tasks["start_step"].notna()]
     ids, stream = np.unique(ints(tasks["stream"]), return_inverse=True)
@@ -113,11 +153,15 @@ def _stream_spans(trace: Trace, device: int) -> tuple[pd.DataFrame, list[str]]:
             slots[slot : slot + 1] = [last]
             name = f"{owner} stream" + (f" #{slot + 1}" if slot else "")
         elif number < 0:
-            name = "unknown stream"
+            unplaced = tasks.loc[tasks["stream"].isna(), "kind"]
+            name = "collectives" if among(unplaced, "communication").all() else "unknown stream"
+        elif str(purpose).startswith(_RECORDED):
+            name = f"stream {purpose.removeprefix(_RECORDED)}"
         else:
             name = f"stream {number}" + (f" ({purpose})" if purpose and pd.notna(purpose) else "")
         lane_of.append(lanes.setdefault(name, len(lanes)))
-    waiting = np.where(tasks["kind"] == "wait", ACTIVITIES.index("wait"), ACTIVITIES.index("run"))
+    waiting = np.where(tasks["kind"] == "wait", ACTIVITIES.index("block"), ACTIVITIES.index("run"))
     lane = np.array(lane_of, dtype=np.int64)[stream]
     first, last = tasks["start_step"], tasks["end_step"]
-    return _spans(lane, first, last, waiting, tasks["owner"], tasks["name"]), list(lanes)
+    spans = _spans(lane, first, last, waiting, tasks["owner"], tasks["name"])
+    return spans, list(lanes), dict(zip(ids.tolist(), lane_of, strict=True))

@@ -2,16 +2,18 @@
 
 import numpy as np
 
+from explorer.analysis.diagnosis import peak_memory
 from explorer.analysis.rows import Ints, Mask, ints, on_device
 from explorer.trace import Trace
 
 _ALWAYS = (
     "load loaded load_failed already_loaded check_failed evicted give_up unloaded request "
-    "request_done request_failed request_dropped task_failed deadlock quirk hold release"
+    "request_done request_failed request_dropped task_failed deadlock quirk hold release "
+    "step_skipped trim single_stream somas_fallback eager_free pool_retry pool_collect empty_cache"
 )
 _BOOKKEEPING = (
     "start exit spawn join lock unlock put get resume sleep idle add set_device submit query "
-    "memcpy_end memset_end"
+    "memcpy_end memset_end memory_task handled reply alloc_finish job_done callback_end"
 )
 # What these lead to is told by the kinds above. Any other row is the program's own, and matters.
 _SUMMARISED = "load unload request set_device reset_device"
@@ -43,6 +45,7 @@ class Moments:
         self.outcome = int(np.flatnonzero(matters).max(initial=0))
         matters[:1] = matters[-1:] = True
 
+        peak = peak_memory(trace, device)
         self.every: Ints = np.flatnonzero(here | matters)
         self.matter: Ints = np.flatnonzero(matters)
         self.landmarks: dict[str, Ints] = {
@@ -50,6 +53,7 @@ class Moments:
             "eviction": np.flatnonzero(of_kind("evicted") & here),
             "failure": np.unique(failures),
             "finding": np.unique(findings),
+            "peak": np.array([max(peak.step, 0)] if peak.size_bytes else [], dtype=np.int64),
         }
 
 

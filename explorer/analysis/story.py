@@ -1,11 +1,11 @@
 """What happened at a step, in plain words, and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 from explorer.analysis.rows import Rows
 from explorer.analysis.sums import Sum, Sums
-from explorer.analysis.wording import ORDER_REASONS, REQUEST_MODES, SKIP_REASONS, WORDING
+from explorer.analysis.wording import ORDER_REASONS, OWN_ORDER, REQUEST_MODES, SKIP_REASONS, WORDING
 from explorer.trace import Trace
 from explorer.units import format_duration, format_size
 
@@ -42,6 +42,10 @@ class Narrator:
             admission = self._sums.last_of(load.step, step) if load else None
         # That the thread once started explains nothing.
         causes = [(x.step, self.headline(x)) for x in chain if x.kind != "start"]
+        if admission:
+            # GE does look at the model that is asking, but that tells a reader nothing.
+            others = [x for x in admission.candidates if x.evicted or x.name != admission.model]
+            admission = replace(admission, candidates=others)
         text = _sentence(self._text(row, admission))
         return Story(step, row.kind, self.headline(row), text, admission, causes)
 
@@ -49,6 +53,8 @@ class Narrator:
         if row.kind == "error" and (error := self._errors.get(row.ref)):
             about = f" for {quoted(error.subject)}" if error.subject else ""
             return f"The {error.operation or 'last'} call fails{about}"
+        if row.kind == "start" and not row.subject:
+            return "The recording begins"
         if words := _wording(row):
             return _fill(words[0], row)
         size = "" if row.size_bytes is None else f" ({format_size(row.size_bytes)})"
@@ -67,6 +73,12 @@ class Narrator:
             return str(row.detail)
         usual = _fill(words[1], row)
         match row.kind:
+            case "start" if not row.subject:
+                return "Whatever is live here is older than the recording."
+            case "sample":
+                size = "" if row.size_bytes is None else f": {format_size(row.size_bytes)}"
+                said = f"{size} ({row.detail})" if size and row.detail else size
+                return usual if usual and not size else f"The recording gives a total here{said}"
             case "check_passed" | "check_failed" | "evict" | "give_up" if admission:
                 return f"{_balance(admission)} {'' if row.kind == 'check_passed' else usual}"
             case "evicted" if admission:
@@ -136,7 +148,7 @@ def _eviction(step: int, admission: Sum) -> str:
         return ""
     short = admission.need - admission.have - victim.freed
     outcome = f"still {admission.amount(short)} short" if short > 0 else "which is enough"
-    order = ORDER_REASONS.get(victim.reason, f"The eviction order is {victim.reason}.")
+    order = ORDER_REASONS.get(victim.reason, OWN_ORDER.format(quoted(victim.reason)))
     return f"{_balance(admission)} This freed {admission.amount(victim.freed)}, {outcome}. {order}"
 
 

@@ -76,7 +76,40 @@ WORDING: dict[str, tuple[str, str]] = {
         "Stream {stream} loses its external allocator",
         "GE goes back to its own allocators for this stream.",
     ),
+    # Pools
+    "create_pool": ("The pool {name} is set up", "Its settings are {detail}"),
+    "record_stream": (
+        "A block of {name} is also used on stream {stream}",
+        "Once it is freed, the pool holds it until that stream has caught up.",
+    ),
+    "pool_defer": (
+        "{name} frees {size}, which the pool holds back",
+        "It cannot be reused until the streams that use it have caught up.",
+    ),
+    "pool_retry": ("The pool {name} makes room and tries again", "{detail}"),
+    "pool_collect": ("The pool {name} collects its garbage", "{detail}"),
+    "empty_cache": ("The pool {name} empties its cache", "{detail}"),
+    "trim": ("The pool {name} gives back {size}", "{detail}"),
+    "recycle": ("{size} of idle pages are recycled", "{detail}"),
+    # MindSpore
+    "graph_step": ("A step of {name} begins", "{detail}"),
+    "graph_step_end": ("The step of {name} ends", "Its outputs stay until the next step begins."),
+    "memory_task": ("MindSpore turns to {name}", "The tracker files the next blocks under it."),
+    "handled": ("The memory actor has dealt with a message", "It serves one message at a time."),
+    "reply": ("{who} hears from the memory actor", "What it asked for has been dealt with."),
+    "alloc_finish": ("{name} is told that its memory is ready", "It can now launch its kernel."),
+    "event_hold": ("{name} frees {size}, which the pool holds back", "{detail}"),
+    "eager_free": ("The pool {name} unmaps its idle memory", "{detail}"),
+    "somas_fallback": ("SOMAS cannot get {size} in one piece", "{detail}"),
+    "pool_state": ("MindSpore reports on the pool {name}", "{detail}"),
+    # Recordings
+    "sample": ("A reading of {subject}", "{detail}"),
+    "snapshot": ("A snapshot is taken", "The program saved the allocator's state here."),
     # Streams, events and tasks
+    "subscribe": ("Stream {stream} gets a thread for its callbacks", "{detail}"),
+    "unsubscribe": ("Stream {stream} loses the thread for its callbacks", "{detail}"),
+    "callback": ("{who} runs the callback {name}", "Stream {stream} has reached it."),
+    "callback_end": ("The callback {name} returns", "If it held up stream {stream}, that goes on."),
     "create_stream": (
         "{name} creates stream {stream}",
         "A stream is a queue of tasks that the card runs in order. A card has only so many.",
@@ -149,6 +182,11 @@ WORDING: dict[str, tuple[str, str]] = {
         "{name} is given its {detail} memory",
         "The program supplies this memory, so GE does not allocate it.",
     ),
+    "single_stream": ("{name} runs on a single stream", "{detail}"),
+    "build_operator": ("The operator {name} is built", "{detail}"),
+    "delete_operator": ("The operator {name} is deleted", "Its next use has to build it again."),
+    "release_operators": ("A stream's operators are released", "{detail}"),
+    "job_done": ("A job of {subject} is done", "The pool's thread is free for the next."),
     "finalize": ("The GE session ends", "It takes no more requests, and frees its variables."),
     "request": ("Request {ref} asks to run {name}", "The model is loaded first if need be."),
     "request_taken": ("GE takes up request {ref}", "It loads {name} first, if that is not loaded."),
@@ -174,15 +212,17 @@ SKIP_REASONS = {
     "dynamic shape": "it has dynamic shapes, and GE never evicts such a model for memory",
 }
 
+OWN_ORDER = "The program's function {} ranked it first (a what-if: GE itself goes by graph id)."
+
 ORDER_REASONS = {
     "graph_id": "GE evicts the lowest graph id first, however busy that model is.",
 } | {
-    order: f"It was {why} (a what-if: GE itself goes by graph id)."
+    order: f"Of the models that could go, it was {why} (a what-if: GE goes by graph id)."
     for order, why in {
         "lru": "the least recently used",
-        "lfu": "the least often used",
+        "lfu": "the least often run",
         "largest": "the largest",
         "cheapest": "the quickest to load again",
-        "clairvoyant": "the one wanted furthest in the future",
+        "clairvoyant": "the one wanted latest, or never again",
     }.items()
 }

@@ -6,13 +6,11 @@ import numpy as np
 import numpy.typing as npt
 
 from explorer.analysis.rows import Ints, ints
+from explorer.charts.style import time_unit
 from explorer.errors import InputError, unknown_name
 from explorer.trace import Trace
-from explorer.units import MICROSECOND, MILLISECOND, SECOND
 
 Floats = npt.NDArray[np.float64]
-
-_UNITS = ((SECOND, "s"), (MILLISECOND, "ms"), (MICROSECOND, "µs"))
 
 
 def elapsed_ns(trace: Trace) -> Ints | None:
@@ -35,7 +33,7 @@ class Axis:
         if by == "time":
             if (times := elapsed_ns(trace)) is None:
                 raise InputError('this trace has no times; chart it with by="step"')
-            unit, name = next((x for x in _UNITS if times[-1] >= 2 * x[0]), (1, "ns"))
+            unit, name = time_unit(times[-1])
             places, self.title = times / unit, f"time ({name})"
         # The margin at the end shows the state that the last step leaves.
         margin = max(places[-1] / 100, 1.0 if by == "step" else 0.0) or 1.0

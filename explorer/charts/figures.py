@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 
 import plotly.graph_objects as go
 
+from explorer.charts.addresses import AddressPlot
 from explorer.charts.axis import Axis
 from explorer.charts.lanes import LanesPlot
+from explorer.charts.latencies import latency_figure
 from explorer.charts.layout import Subplot, compose
+from explorer.charts.queues import QueuePlot
 from explorer.charts.scene import Scene
 from explorer.charts.stack import MemoryPlot
 from explorer.charts.style import plain
@@ -19,7 +22,9 @@ Steps = tuple[int, int] | None
 # From top to bottom, in the overview and the dashboard.
 SUBPLOTS: list[MakeSubplot] = [
     MemoryPlot,
+    AddressPlot,
     LanesPlot,
+    QueuePlot,
 ]
 
 
@@ -33,8 +38,30 @@ def memory(
 def timeline(
     trace: Trace, *, by: str = "step", device: int | None = None, window: Steps = None
 ) -> go.Figure:
-    """A lane for each thread and stream: loads, evictions, tasks and waits."""
-    return _figure([LanesPlot], trace, by, device, window)
+    """A lane for each thread and stream: loads, evictions, tasks, waits and queue depth."""
+    return _figure([LanesPlot, QueuePlot], trace, by, device, window)
+
+
+def address_map(
+    trace: Trace,
+    *,
+    by: str = "step",
+    device: int | None = None,
+    window: Steps = None,
+    allocator: str | None = None,
+    colour: str = "owner",
+) -> go.Figure:
+    """One allocator's blocks over address and time, coloured by "owner" or "purpose"."""
+
+    def plot(scene: Scene) -> Subplot:
+        return AddressPlot(scene, allocator, colour, height=360)
+
+    return _figure([plot], trace, by, device, window)
+
+
+def latency(trace: Trace) -> go.Figure:
+    """Each request's queueing, loading, waiting and running, and each model's percentiles."""
+    return go.Figure(latency_figure(_scene(trace, None)))
 
 
 def overview(
@@ -44,12 +71,16 @@ def overview(
     return _figure(SUBPLOTS, trace, by, device, window)
 
 
+def _scene(trace: Trace, device: int | None) -> Scene:
+    if not isinstance(trace, Trace):
+        raise InputError(f"a chart takes a Trace, such as sim.trace, not {type(trace).__name__}")
+    return Scene(trace, device)
+
+
 def _figure(
     makers: Sequence[MakeSubplot], trace: Trace, by: str, device: int | None, window: Steps
 ) -> go.Figure:
-    if not isinstance(trace, Trace):
-        raise InputError(f"a chart takes a Trace, such as sim.trace, not {type(trace).__name__}")
-    scene, axis = Scene(trace, device), Axis(trace, by)
+    scene, axis = _scene(trace, device), Axis(trace, by)
     shown = axis.window() if window is None else axis.window_of_steps(*window)
     figure = go.Figure(compose([make(scene) for make in makers], shown))
     if trace.title:

@@ -1,20 +1,19 @@
 """The timeline: a lane for each thread and stream, as bars or, when they are many, a picture."""
 
-import base64
-import io
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from explorer.analysis.activity import ACTIVITIES, Activity
-from explorer.analysis.rows import NEVER, Ints, codes, ints
+from explorer.analysis.rows import Ints, codes, ints
 from explorer.charts.axis import Window
-from explorer.charts.layout import Drawing, Props
+from explorer.charts.layout import Drawing, Props, key, stretched
 from explorer.charts.scene import Scene
-from explorer.charts.style import COLOURS, GREY, faded, plain, rgb
+from explorer.charts.style import COLOURS, DANGER, GREY, TEXT, faded, life, plain, rgb
+from explorer.charts.thinning import column_starts
 
 MAX_BARS = 600
+MAX_ARROWS = 60
 LANE_PIXELS = 22
 _PICTURE_COLUMNS = 700
 _CHARACTERS_ACROSS = 70  # about how much text the narrowest chart holds
@@ -33,7 +32,11 @@ _LOOKS = {
     "load": _Look("loading", "load ", 0.4, 2, 17),
     "evict": _Look("evicting", "evict ", 0.95, 0, 5),
     "wait": _Look("waiting", "waits for ", 0.7, 18, 20),
+    "block": _Look("blocked", "waits for ", 0.3, 2, 17),
+    "hang": _Look("deadlocked", "waits for ", 0.35, 2, 17),
 }
+_INKS = {"wait": GREY, "block": GREY, "hang": DANGER}
+_PALETTE = (*COLOURS, GREY, DANGER)
 
 
 class LanesPlot:
@@ -48,10 +51,11 @@ class LanesPlot:
         self._owner, self._owners = codes(spans["owner"])
         self._name, self._names = codes(spans["name"])
         colours = np.array([scene.palette.index(owner) for owner in self._owners], dtype=np.int64)
-        waits = self._activity == ACTIVITIES.index("wait")
-        self._colour = np.where(waits, len(COLOURS), colours[self._owner])
+        self._colour = colours[self._owner]
+        for name, colour in _INKS.items():
+            self._colour[self._activity == ACTIVITIES.index(name)] = _PALETTE.index(colour)
+        self._arrows = activity.arrows
         self._present = [ACTIVITIES[i] for i in np.flatnonzero(np.bincount(self._activity))]
-        self._colours = (*COLOURS, GREY)
 
     def draw(self, window: Window) -> Drawing:
         shown = np.flatnonzero((self._first <= window.last) & (self._last >= window.first))
@@ -66,13 +70,40 @@ class LanesPlot:
             | {"fillcolor": faded(GREY, 0.08), "line": {"width": 0}, "layer": "below"}
             for lane in range(0, len(self._lanes), 2)
         ]
-        drawing = Drawing([_key(_LOOKS[name]) for name in self._present], yaxis, stripes)
+        drawing = Drawing([_key(name) for name in self._present], yaxis, stripes)
         groups = [(name, shown[self._activity[shown] == i]) for i, name in enumerate(ACTIVITIES)]
         if len(shown) <= MAX_BARS:
             drawing.traces += [self._bars(name, rows, window) for name, rows in groups if len(rows)]
         else:
             drawing.images.append(self._picture(groups, window))
+        if len(self._arrows):
+            drawing.traces.append(self._arrow_lines(window))
         return drawing
+
+    def _arrow_lines(self, window: Window) -> Props:
+        """From each record to the wait that it let pass. Of many, one in each column is drawn."""
+        arrows = self._arrows[window.within(self._arrows[:, 1])]
+        if len(arrows) > MAX_ARROWS:
+            arrows = arrows[column_starts(arrows[:, 1], window, MAX_ARROWS)]
+        breaks = np.full((len(arrows), 1), np.nan)
+        return {
+            "type": "scatter",
+            "mode": "lines+markers",
+            "name": "record to wait",
+            "x": np.hstack([window.axis.x(arrows[:, :2]), breaks]).ravel(),
+            "y": np.hstack([arrows[:, 2:] + 0.45, breaks]).ravel(),
+            "line": {"color": TEXT, "width": 1.2},
+            "marker": {
+                "symbol": ["circle", "arrow", "circle"] * len(arrows),
+                "size": [5, 9, 0] * len(arrows),
+                "angleref": "previous",
+                "color": TEXT,
+                "opacity": 1,
+                "line": {"width": 0},
+            },
+            "hoverinfo": "skip",
+            "showlegend": True,
+        }
 
     def _bars(self, activity: str, rows: Ints, window: Window) -> Props:
         look = _LOOKS[activity]
@@ -83,8 +114,8 @@ class LanesPlot:
             for row in rows
         ]
         room = length / (window.high - window.low) * _CHARACTERS_ACROSS
-        labelled = activity in ("run", "load")
-        colours = [faded(self._colours[colour], look.opacity) for colour in self._colour[rows]]
+        labelled = activity in ("run", "load", "block", "hang")
+        colours = [faded(_PALETTE[colour], look.opacity) for colour in self._colour[rows]]
         return {
             "type": "bar",
             "name": activity,
@@ -105,7 +136,7 @@ class LanesPlot:
             "constraintext": "none",
             "textfont": {"size": 10, "color": "#ffffff" if activity == "run" else "#606570"},
             "hovertext": [
-                f"{plain(label)}<br>{_extent(self._first[row], self._last[row])}"
+                f"{plain(label)}<br>{life(self._first[row], self._last[row])}"
                 for label, row in zip(labels, rows, strict=True)
             ],
             "hoverinfo": "text",
@@ -118,7 +149,7 @@ class LanesPlot:
         pixels = np.zeros((lanes, LANE_PIXELS, width, 4), dtype=np.uint8)
         for activity, rows in groups:
             look = _LOOKS[activity]
-            shape = (lanes, len(self._colours), width + 1)
+            shape = (lanes, len(_PALETTE), width + 1)
             track = (self._lane[rows] * shape[1] + self._colour[rows]) * shape[2]
             begins, ends = (
                 np.bincount(track + columns, minlength=np.prod(shape)).reshape(shape)
@@ -129,35 +160,20 @@ class LanesPlot:
             )
             counted = ((begins - ends).cumsum(axis=2)[..., :width] > 0).cumsum(axis=1)
             present = counted[:, -1]
-            inks = np.array([(*rgb(x), int(255 * look.opacity)) for x in self._colours], np.uint8)
+            inks = np.array([(*rgb(x), int(255 * look.opacity)) for x in _PALETTE], np.uint8)
             for row in range(look.top, look.bottom):
                 nth = (row - look.top) * present // (look.bottom - look.top)
                 colour = (counted > nth[:, None]).argmax(axis=1)
                 pixels[:, row][present > 0] = inks[colour[present > 0]]
-        file = io.BytesIO()
-        Image.fromarray(pixels.reshape(-1, width, 4)).save(file, "png", compress_level=1)
-        return {
-            "source": "data:image/png;base64," + base64.b64encode(file.getvalue()).decode(),
-            "xref": "x",
-            "x": window.low,
-            "y": 0,
-            "sizex": window.high - window.low,
-            "sizey": lanes,
-            "sizing": "stretch",
-        }
+        return stretched(pixels.reshape(-1, width, 4), window, 0, lanes)
 
 
-def _key(look: _Look) -> Props:
-    """A legend entry. It also keeps the axis in sight when there are no bars."""
-    line = {"color": faded(GREY, look.opacity), "width": min(look.bottom - look.top, 10)}
-    empty = {"type": "scatter", "mode": "lines", "x": [None], "y": [None]}
-    return {**empty, "name": look.key, "line": line, "showlegend": True}
+def _key(activity: str) -> Props:
+    look = _LOOKS[activity]
+    colour = faded(_INKS.get(activity, GREY), look.opacity)
+    return key(look.key, colour, min(look.bottom - look.top, 10))
 
 
 def _shortened(name: str) -> str:
     """The end of a lane's name says what it is, so the middle goes."""
     return name if len(name) <= 21 else f"{name[:12]}…{name[-8:]}"
-
-
-def _extent(first: int, last: int) -> str:
-    return f"from step {max(first, 0):,}" + (", unfinished" if last == NEVER else f" to {last:,}")

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from explorer.charts.axis import Window
+from explorer.charts.raster import Pixels, data_url
 from explorer.charts.style import CLEAR, GRID, TEXT
 
 Props = dict[str, Any]
 
 # The margins are fixed, so that the dashboard can place its cursor without asking plotly.
 LEFT, RIGHT, TOP, BOTTOM, GAP = 52, 14, 4, 38, 16
+FONT = {"color": TEXT, "size": 11, "family": "system-ui, sans-serif"}
 _LETTER = 6.2  # about the width of one, in a lane's name
 _LEGEND_ROW, _LEGEND_COLUMNS = 20, 4
 
@@ -33,6 +35,18 @@ class Subplot(Protocol):
     height: int  # in pixels; 0 leaves it out
 
     def draw(self, window: Window) -> Drawing: ...
+
+
+def key(name: str, colour: str, width: float) -> Props:
+    """A legend entry. It also keeps an axis in sight that has only a picture."""
+    empty = {"type": "scatter", "mode": "lines", "x": [None], "y": [None]}
+    return {**empty, "name": name, "line": {"color": colour, "width": width}, "showlegend": True}
+
+
+def stretched(pixels: Pixels, window: Window, top: float, height: float) -> Props:
+    """A picture that fills the window."""
+    place = {"xref": "x", "x": window.low, "y": top, "sizex": window.high - window.low}
+    return {"source": data_url(pixels), **place, "sizey": height, "sizing": "stretch"}
 
 
 def compose(subplots: Sequence[Subplot], window: Window, *, legend: bool = True) -> Props:
@@ -72,7 +86,7 @@ def compose(subplots: Sequence[Subplot], window: Window, *, legend: bool = True)
         "margin": {"l": left, "r": RIGHT, "t": head, "b": BOTTOM, "autoexpand": False},
         "paper_bgcolor": CLEAR,
         "plot_bgcolor": CLEAR,
-        "font": {"color": TEXT, "size": 11, "family": "system-ui, sans-serif"},
+        "font": FONT,
         "barmode": "overlay",
         "hovermode": "closest",
         "showlegend": legend,

@@ -20,6 +20,8 @@ def devices_of(trace: Trace) -> list[int]:
 
 
 class Scene:
+    picked: int | None = None  # the id of the block that the user has picked
+
     def __init__(self, trace: Trace, device: int | None = None) -> None:
         self.devices = devices_of(trace)
         if device is not None and device not in self.devices:

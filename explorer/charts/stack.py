@@ -9,9 +9,9 @@ from explorer.analysis.rows import Ints
 from explorer.charts.axis import Floats, Window
 from explorer.charts.layout import Drawing, Props
 from explorer.charts.scene import Scene
-from explorer.charts.style import COLOURS, DANGER, GREY, TEXT, faded, plain
+from explorer.charts.style import COLOURS, DANGER, GREY, TEXT, faded, plain, size_unit
 from explorer.charts.thinning import COLUMNS, column_starts, steps_to_draw
-from explorer.units import GiB, KiB, MiB, format_size
+from explorer.units import format_size
 
 _SHADES = (0.9, 0.55, 0.35, 0.22)  # for an owner's purposes
 _GREYS = {"neighbours": 0.65, "rest": 0.4, "idle": 0.18}
@@ -29,8 +29,7 @@ class MemoryPlot:
         # A card that stays nearly empty would flatten the chart, so its capacity is left off.
         self._shows_capacity = bool(memory.capacity and peak * 8 >= memory.capacity)
         top = max(peak, (memory.capacity or 0) * self._shows_capacity, 1)
-        units = ((GiB, "GiB"), (MiB, "MiB"), (KiB, "KiB"))
-        self._unit, self._unit_name = next((x for x in units if top >= 2 * x[0]), (1, "bytes"))
+        self._unit, self._unit_name = size_unit(top)
         self._top = top / self._unit
 
     def draw(self, window: Window) -> Drawing:

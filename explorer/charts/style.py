@@ -4,6 +4,9 @@ import html
 import zlib
 from collections.abc import Iterable
 
+from explorer.analysis.rows import NEVER
+from explorer.units import MICROSECOND, MILLISECOND, SECOND, GiB, KiB, MiB
+
 # After Okabe and Ito's and Paul Tol's palettes, which colour-blind readers can tell apart.
 COLOURS = (
     "#2b83c6",
@@ -36,6 +39,10 @@ class Palette:
     def __getitem__(self, owner: str) -> str:
         return COLOURS[self.index(owner)]
 
+    def extended(self, owners: Iterable[str]) -> "Palette":
+        """With the next colours for those of `owners` that have none yet."""
+        return Palette([*self._index, *owners])
+
     def index(self, owner: str) -> int:
         return self._index.get(owner, zlib.crc32(owner.encode())) % len(COLOURS)
 
@@ -47,6 +54,22 @@ def rgb(colour: str) -> tuple[int, int, int]:
 
 def faded(colour: str, opacity: float) -> str:
     return "rgba({},{},{},{})".format(*rgb(colour), opacity)
+
+
+def size_unit(largest: int) -> tuple[int, str]:
+    """The unit for an axis that reaches `largest` bytes, and its name."""
+    units = ((GiB, "GiB"), (MiB, "MiB"), (KiB, "KiB"))
+    return next((unit for unit in units if largest >= 2 * unit[0]), (1, "bytes"))
+
+
+def time_unit(longest: int) -> tuple[int, str]:
+    units = ((SECOND, "s"), (MILLISECOND, "ms"), (MICROSECOND, "µs"))
+    return next((unit for unit in units if longest >= 2 * unit[0]), (1, "ns"))
+
+
+def life(first: int, last: int, endless: str = "unfinished") -> str:
+    start = "from before the trace" if first < 0 else f"from step {first:,}"
+    return f"{start}, {endless}" if last == NEVER else f"{start} to {last:,}"
 
 
 def plain(text: str, most: int = 120) -> str:

@@ -15,14 +15,18 @@ from plotly.offline import get_plotlyjs
 
 from explorer.analysis.moments import following, preceding
 from explorer.analysis.rows import Ints
+from explorer.charts.addresses import AddressPlot
 from explorer.charts.axis import Axis, Window
 from explorer.charts.figures import SUBPLOTS
 from explorer.charts.layout import Subplot, compose
 from explorer.charts.scene import Scene
+from explorer.charts.stack import MemoryPlot
+from explorer.widgets import map_view
 from explorer.widgets.events import Events
 from explorer.widgets.panel import static
 
 _SNAP_PIXELS = 6
+_MEMORY_PIXELS_ABOVE_MAP = 170
 
 
 class Chart(anywidget.AnyWidget):
@@ -30,8 +34,14 @@ class Chart(anywidget.AnyWidget):
     _css = static("dashboard.css")
     figure = traitlets.Unicode().tag(sync=True)
     cursor = traitlets.Float().tag(sync=True)
+    map = traitlets.Dict().tag(sync=True)  # its menus and key, and the picked block
+    strip = traitlets.Unicode().tag(sync=True)
 
     window: Window
+    _map: AddressPlot | None = None
+    _step = 0
+    _linked: int | None = None  # the step of the link that is being followed
+    _described: int | None = None  # the picked block that `map` tells of
 
     def __init__(self, events: Events, on_click: Callable[[float, float], None]) -> None:
         super().__init__()
@@ -43,7 +53,13 @@ class Chart(anywidget.AnyWidget):
         events.on_message(self, self._receive)
 
     def show(self, scene: Scene, by: str) -> None:
+        self._scene = scene
         self._subplots = [make(scene) for make in SUBPLOTS]
+        maps = (plot for plot in self._subplots if isinstance(plot, AddressPlot) and plot.height)
+        self._map = next(maps, None)
+        for plot in self._subplots:
+            if self._map and isinstance(plot, MemoryPlot):
+                plot.height = min(plot.height, _MEMORY_PIXELS_ABOVE_MAP)
         self.use_axis(Axis(scene.trace, by))
 
     def use_axis(self, axis: Axis) -> None:
@@ -52,7 +68,13 @@ class Chart(anywidget.AnyWidget):
     def move_cursor(self, step: int) -> None:
         """The window follows only when the cursor leaves it."""
         window = self.window
-        self.cursor = x = window.axis.place(step)
+        self._step = step
+        with self.hold_sync():
+            self.cursor = x = window.axis.place(step)
+            if self._map:
+                self.strip = map_view.strip(self._map, step)
+                if self._scene.picked != self._described:
+                    self._describe_map()
         if not window.low <= x <= window.high:
             width = window.high - window.low
             low = np.clip(x - width / 2, 0, window.axis.window().high - width)
@@ -60,6 +82,8 @@ class Chart(anywidget.AnyWidget):
 
     def step_near(self, x: float, pixel: float, stops: Ints) -> int:
         """The step at `x`, or a stop if one is within a few pixels of it."""
+        if self._linked is not None:  # many steps can share one place on the time axis
+            return self._linked
         axis = self.window.axis
         step = axis.step_at(x)
         near = [s for s in (preceding(stops, step + 1), following(stops, step)) if s is not None]
@@ -68,7 +92,45 @@ class Chart(anywidget.AnyWidget):
 
     def _draw(self, window: Window) -> None:
         self.window = window
-        self.figure = to_json_plotly(compose(self._subplots, window, legend=False))
+        figure = compose(self._subplots, window, legend=False)
+        if self._map:
+            number = [plot for plot in self._subplots if plot.height].index(self._map) + 1
+            meta = figure["layout"]["meta"]
+            meta["map"] = f"yaxis{number if number > 1 else ''}"
+            meta["zoomed"] |= self._map.zoomed
+        with self.hold_sync():
+            self.figure = to_json_plotly(figure)
+            self.strip = map_view.strip(self._map, self._step) if self._map else ""
+            self._describe_map()
+
+    def _describe_map(self) -> None:
+        if not (plot := self._map):
+            self.map = {}
+            return
+        self._described = picked = self._scene.picked
+        self.map = {
+            "allocators": plot.allocators,
+            "allocator": plot.space.allocator,
+            "colour": plot.colouring,
+            "key": map_view.legend(plot),
+            "block": map_view.identity(self._scene),
+            "outline": map_view.outline(plot, picked, self.window.axis),
+        }
+
+    def _choose_map(self, plot: AddressPlot, allocator: str, colour: str) -> None:
+        if allocator == plot.space.allocator:
+            plot.colour_by(colour)
+        else:
+            self._map = AddressPlot(self._scene, allocator, colour)
+            self._subplots[self._subplots.index(plot)] = self._map
+        self._draw(self.window)
+
+    def _follow_link(self, step: int) -> None:
+        self._linked = step
+        try:
+            self._on_click(self.window.axis.place(step), 0)
+        finally:
+            self._linked = None
 
     def _send_library(self, _: object, content: dict[str, Any], __: object) -> None:
         if content["type"] == "library":
@@ -76,6 +138,15 @@ class Chart(anywidget.AnyWidget):
 
     def _receive(self, content: dict[str, Any], _: object) -> None:
         if content["type"] == "zoom":
+            if self._map and ("addresses" in content or "low" not in content):
+                self._map.zoom(*content.get("addresses", ()))
             self._draw(self.window.axis.window(content.get("low"), content.get("high")))
         elif content["type"] == "click":
-            self._on_click(content["x"], content["pixel"])
+            x, pixel = content["x"], content["pixel"]
+            if self._map and "address" in content:
+                self._scene.picked = self._map.block_at(self.window, x, content["address"], pixel)
+            self._on_click(x, pixel)
+        elif content["type"] == "link":
+            self._follow_link(int(content["step"]))
+        elif content["type"] == "map" and self._map:
+            self._choose_map(self._map, content["allocator"], content["colour"])

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import anywidget
 import traitlets
 
+from explorer.analysis.chrome_trace import chrome_trace
+from explorer.analysis.snapshot_export import pool_names, snapshot_bytes
 from explorer.trace import Trace
 from explorer.trace.export import write_csv
 from explorer.trace.schema import SCHEMA
@@ -37,6 +39,16 @@ def _scenario(source: Source, trace: Trace) -> Iterator[Export]:
         )
 
 
+def _chrome_trace(source: Source, trace: Trace) -> Iterator[Export]:
+    yield Export("Chrome trace (JSON)", "trace.json", lambda: chrome_trace(trace).encode())
+
+
+def _snapshots(source: Source, trace: Trace) -> Iterator[Export]:
+    for pool in pool_names(trace):
+        content = partial(snapshot_bytes, trace, pool)
+        yield Export(f"PyTorch snapshot of {pool}", "snapshot.pickle", content)
+
+
 def _frames(source: Source, trace: Trace) -> Iterator[Export]:
     for name in SCHEMA:
         if name != "log" and len(trace[name]):
@@ -48,6 +60,8 @@ EXPORTS: list[Callable[[Source, Trace], Iterator[Export]]] = [
     _log,
     _archive,
     _scenario,
+    _chrome_trace,
+    _snapshots,
     _frames,
 ]
 

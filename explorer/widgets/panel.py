@@ -1,7 +1,8 @@
-"""A piece of HTML in which a click on anything with a step moves the cursor."""
+"""A piece of HTML in which a click on anything with a step moves the cursor, or picks a block."""
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import anywidget
 import traitlets
@@ -19,7 +20,20 @@ class Panel(anywidget.AnyWidget):
     _esm = static("panel.js")
     html = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, css: str, events: Events, go_to: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        css: str,
+        events: Events,
+        go_to: Callable[[int], None],
+        pick: Callable[[int], None] | None = None,
+    ) -> None:
         super().__init__()
         self.add_class(css)
-        events.on_message(self, lambda content, _: go_to(int(content["step"])))
+        self._go_to, self._pick = go_to, pick
+        events.on_message(self, self._receive)
+
+    def _receive(self, content: dict[str, Any], _: object) -> None:
+        if "step" in content:
+            self._go_to(int(content["step"]))
+        elif self._pick:
+            self._pick(int(content["pick"]))

@@ -14,7 +14,8 @@ from explorer.widgets.tabs.base import Tab
 
 class TabBar:
     def __init__(self, events: Events, go_to: Callable[[int], None]) -> None:
-        self._panels = [Panel("npu-sheet", events, go_to) for _ in TABS]
+        self._panels = [Panel("npu-sheet", events, go_to, self._pick) for _ in TABS]
+        self._go_to = go_to
         self._tabs: dict[Panel, Tab] = {}
         self._cursor: tuple[int, Ints] | None = None
         self.widget = ipywidgets.Tab().add_class("npu-tabs")
@@ -26,6 +27,7 @@ class TabBar:
         return panel
 
     def show(self, scene: Scene) -> None:
+        self._scene = scene
         front = self.front if self._tabs else None
         made = ((panel, make(scene)) for panel, make in zip(self._panels, TABS, strict=True))
         self._tabs = {panel: tab for panel, tab in made if tab.title}
@@ -39,6 +41,11 @@ class TabBar:
     def show_step(self, step: int, stops: Ints) -> None:
         self._cursor = step, stops
         self._fill()
+
+    def _pick(self, block: int) -> None:
+        self._scene.picked = block
+        if self._cursor:
+            self._go_to(self._cursor[0])  # so that every panel shows the pick
 
     def _fill(self) -> None:
         if self._cursor:

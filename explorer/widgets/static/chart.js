@@ -25,14 +25,49 @@ function child(parent, name, className, text = "") {
 // Plotly's legend has a fixed height. This one wraps to fit.
 function fillLegend(legend, data) {
   legend.replaceChildren();
-  for (const { showlegend, name, fillcolor, line, marker } of data) {
-    if (!showlegend) continue;
+  for (const { showlegend, name, fillcolor, line, marker, meta } of data) {
+    if (!showlegend || meta === "map") continue;
     const entry = child(legend, "span", "");
-    const swatch = child(entry, "i", "", marker ? MARKS[marker.symbol] : "");
+    const swatch = child(entry, "i", "", marker ? (MARKS[marker.symbol] ?? "↘") : "");
     if (marker) swatch.style.color = marker.color;
     else swatch.style.cssText = `background:${fillcolor ?? line.color};height:${line.width || 10}px`;
     entry.append(new DOMParser().parseFromString(name, "text/html").body.textContent);
   }
+}
+
+// The address map's menus, strip, key and picked block. The kernel has escaped all of this HTML.
+function mapPanel(model, el) {
+  const panel = child(el, "div", "npu-map");
+  const line = child(panel, "div", "npu-map-line");
+  const allocator = child(line, "select", "npu-allocator");
+  const colour = child(line, "select", "npu-colouring");
+  const strip = child(line, "div", "npu-strip");
+  const key = child(panel, "div", "npu-key");
+  const block = child(panel, "div", "npu-block");
+  allocator.title = allocator.ariaLabel = "The allocator that the address map shows";
+  colour.title = colour.ariaLabel = "What the address map is coloured by";
+  colour.append(new Option("by owner", "owner"), new Option("by purpose", "purpose"));
+  line.addEventListener("change", () => {
+    model.send({ type: "map", allocator: allocator.value, colour: colour.value });
+  });
+  block.addEventListener("click", ({ target }) => {
+    if (target.dataset.step) model.send({ type: "link", step: Number(target.dataset.step) });
+  });
+  const fill = () => {
+    const map = model.get("map");
+    panel.hidden = !map.allocator;
+    if (panel.hidden) return;
+    allocator.replaceChildren(...map.allocators.map((name) => new Option(`Map: ${name}`, name)));
+    allocator.value = map.allocator;
+    colour.value = map.colour;
+    key.innerHTML = map.key;
+    block.innerHTML = map.block;
+  };
+  const fillStrip = () => (strip.innerHTML = model.get("strip"));
+  model.on("change:map", fill);
+  model.on("change:strip", fillStrip);
+  fill();
+  fillStrip();
 }
 
 export default {
@@ -41,8 +76,10 @@ export default {
     const area = child(el, "div", "npu-area");
     const plot = child(area, "div", "npu-plot");
     const cursor = child(area, "div", "npu-cursor");
-    const reset = child(el, "button", "npu-reset", "Show all");
-    const hint = child(el, "div", "npu-hint", "drag to zoom");
+    const outline = child(area, "div", "npu-outline");
+    const reset = child(area, "button", "npu-reset", "Show all");
+    const hint = child(area, "div", "npu-hint", "drag to zoom");
+    mapPanel(model, el);
     let Plotly, pressed, listening;
 
     const frame = () => {
@@ -50,6 +87,31 @@ export default {
       const [low, high] = xaxis.range;
       const pixel = (high - low) / (el.clientWidth - margin.l - margin.r);
       return { margin, low, high, pixel, bottom: height - margin.b };
+    };
+
+    // Where the address map lies, in pixels from the top, and the addresses at its edges.
+    const mapFrame = () => {
+      const axis = plot.layout?.[plot.layout.meta.map];
+      if (!axis) return null;
+      const { margin, bottom } = frame();
+      const [floor, ceiling] = axis.domain.map((share) => bottom - share * (bottom - margin.t));
+      const [low, high] = axis.range;
+      return { floor, ceiling, low, high, pixel: (high - low) / (floor - ceiling) };
+    };
+
+    const placeOutline = () => {
+      const map = mapFrame();
+      const [left, right, bottom, top] = model.get("map").outline ?? [];
+      outline.hidden = true;
+      if (!map || left === undefined) return;
+      const { margin, low, high, pixel } = frame();
+      const [x0, x1] = [Math.max(left, low), Math.min(right, high)];
+      const [y0, y1] = [Math.max(bottom, map.low), Math.min(top, map.high)];
+      outline.hidden = x0 > x1 || y0 > y1;
+      outline.style.left = `${margin.l + (x0 - low) / pixel}px`;
+      outline.style.width = `${(x1 - x0) / pixel}px`;
+      outline.style.top = `${map.floor - (y1 - map.low) / map.pixel}px`;
+      outline.style.height = `${(y1 - y0) / map.pixel}px`;
     };
 
     const placeCursor = () => {
@@ -72,13 +134,18 @@ export default {
       if (!Plotly || !el.clientWidth) return;
       await Plotly.react(plot, data, { ...layout, width: el.clientWidth }, CONFIG);
       placeCursor();
+      placeOutline();
       if (listening) return;
       listening = true;
       plot.on("plotly_relayout", (changes) => {
-        if (!Object.keys(changes).some((key) => key.startsWith("xaxis.range"))) return;
+        const moved = (axis) => Object.keys(changes).some((key) => key.startsWith(`${axis}.range`));
+        const { map } = plot.layout.meta;
+        if (!moved("xaxis") && !moved(map)) return;
         placeCursor();
+        placeOutline();
+        const addresses = moved(map) ? plot.layout[map].range : undefined;
         const { low, high } = frame();
-        model.send({ type: "zoom", low, high });
+        model.send({ type: "zoom", low, high, addresses });
       });
     };
 
@@ -94,7 +161,10 @@ export default {
       const x = low + (event.clientX - box.left - margin.l) * pixel;
       const y = event.clientY - box.top;
       if (x >= low && x <= high && y >= margin.t && y <= bottom) {
-        model.send({ type: "click", x, pixel });
+        const map = mapFrame();
+        const onMap = map && y >= map.ceiling && y <= map.floor;
+        const address = onMap ? map.low + (map.floor - y) * map.pixel : undefined;
+        model.send({ type: "click", x, pixel, address });
       }
     };
     window.addEventListener("pointerup", release, true);
@@ -110,6 +180,7 @@ export default {
 
     model.on("change:figure", draw);
     model.on("change:cursor", placeCursor);
+    model.on("change:map", placeOutline);
     let width = 0;
     const observer = new ResizeObserver(() => {
       if (el.clientWidth !== width) draw();

@@ -9,8 +9,10 @@ export default {
       el.scrollTop += offset - el.clientHeight / 2;
     };
     el.addEventListener("click", (event) => {
-      const target = event.target.closest("[data-step]");
-      if (target) model.send({ step: Number(target.dataset.step) });
+      const target = event.target.closest("[data-step], [data-pick]");
+      if (!target) return;
+      const { step, pick } = target.dataset;
+      model.send(step ? { step: Number(step) } : { pick: Number(pick) });
     });
     model.on("change:html", show);
     // A tab has no height until it is chosen.

@@ -1,17 +1,28 @@
 """The requests around the cursor, and how far each has got."""
 
+from functools import cached_property
 from types import SimpleNamespace
 
 import numpy as np
 
+from explorer.analysis.latency import PARTS, request_latency
 from explorer.analysis.rows import Ints, Lives, on_device
 from explorer.charts.scene import Scene
 from explorer.units import format_duration
 from explorer.widgets import markup
 from explorer.widgets.markup import Html, join, note, row, table, tag
 from explorer.widgets.tabs.base import around
+from explorer.widgets.tabs.latency import split_bar, split_key
 
-_HEADINGS = ("Request", "Model", "Mode", "At this step", "Outcome", "Waited", "Ran")
+_HEADINGS = (
+    "Request",
+    "Model",
+    "Mode",
+    "At this step",
+    "Outcome",
+    "Latency",
+    "Where the time went",
+)
 _STAGES = (
     ("started_step", "running"),
     ("dispatched_step", "in the model's queue"),
@@ -24,6 +35,7 @@ class RequestsTab:
     def __init__(self, scene: Scene) -> None:
         requests = on_device(scene.trace.requests, scene.device)
         self.title = "Requests" if len(requests) else ""
+        self._trace = scene.trace
         self._palette = scene.palette
         self._requests = Lives(requests, "queued_step", "finished_step")
 
@@ -35,7 +47,16 @@ class RequestsTab:
         shown = around(focus, len(requests))
         rows = (self._row(requests[index], step, index == focus) for index in shown)
         more = f"{len(shown)} of {len(requests):,} requests. Export has them all."
-        return join([table(_HEADINGS, rows), note(more) if len(shown) < len(requests) else None])
+        rest = note(more) if len(shown) < len(requests) else None
+        return join([table(_HEADINGS, rows), split_key(), rest])
+
+    @cached_property
+    def _parts(self) -> Ints:
+        """By request id. A request that has not ended has none."""
+        ended = request_latency(self._trace)
+        parts = np.zeros((len(self._trace.requests), len(PARTS)), dtype=np.int64)
+        parts[ended["id"].to_numpy()] = ended[list(PARTS)].to_numpy()
+        return parts
 
     def _row(self, request: SimpleNamespace, step: int, in_focus: bool) -> Html:
         def reached(column: str) -> bool:
@@ -49,8 +70,8 @@ class RequestsTab:
             request.mode,
             stage or "not yet made",
             tag("a", request.status, step=request.finished_step),
-            _between(request.queued_ns, request.started_ns),
-            _between(request.started_ns, request.finished_ns),
+            _between(request.queued_ns, request.finished_ns),
+            split_bar(self._parts[request.id].tolist()),
             step=request.queued_step,
             css="npu-current" if in_focus else "" if stage else "npu-later",
         )

@@ -1,0 +1,71 @@
+"""The latency chart: where each request's time went, and each model's percentiles."""
+
+import numpy as np
+
+from explorer.analysis.latency import PARTS, PERCENTILES, model_latency, request_latency
+from explorer.analysis.rows import ints
+from explorer.charts.layout import FONT, Props
+from explorer.charts.scene import Scene
+from explorer.charts.style import CLEAR, COLOURS, GREY, GRID, plain, time_unit
+from explorer.charts.thinning import COLUMNS
+from explorer.errors import InputError
+
+PART_NAMES = tuple(part.removesuffix("_ns") for part in PARTS)
+PART_COLOURS = (GREY, COLOURS[7], COLOURS[5], COLOURS[8])
+RANKS = (*(f"p{percent}" for percent in PERCENTILES), "max")
+
+
+def latency_figure(scene: Scene) -> Props:
+    requests = request_latency(scene.trace)
+    if requests.empty:
+        raise InputError("this trace has no request that ended at a known time")
+    total = ints(requests["latency_ns"])
+    unit, unit_name = time_unit(int(total.max()))
+    runs = np.array_split(np.arange(len(total)), min(len(total), COLUMNS))
+    shown = requests.iloc[[run[total[run].argmax()] for run in runs]]
+    labels = [
+        f"request {number:,}, {plain(model)}, {status}"
+        for number, model, status in shown[["id", "model", "status"]].to_numpy().tolist()
+    ]
+    value = f"%{{y:,.3f}} {unit_name}"
+    data: list[Props] = [
+        {
+            "type": "bar",
+            "name": name,
+            "x": [float(requests["id"].iloc[run].mean()) for run in runs],
+            "y": ints(shown[part]) / unit,
+            "marker": {"color": colour, "line": {"width": 0}},
+            "hovertext": labels,
+            "hovertemplate": f"%{{hovertext}}<br>{name} {value}<extra></extra>",
+        }
+        for part, name, colour in zip(PARTS, PART_NAMES, PART_COLOURS, strict=True)
+    ]
+    for model in model_latency(scene.trace).dropna(subset="max_ns").to_dict("records"):
+        name = plain(model["model"], 32)
+        data.append(
+            {
+                "type": "scatter",
+                "mode": "lines+markers",
+                "name": name,
+                "x": RANKS,
+                "y": [model[f"{rank}_ns"] / unit for rank in RANKS],
+                "xaxis": "x2",
+                "line": {"color": scene.palette[model["model"]]},
+                "hovertemplate": f"{name}<br>%{{x}} {value}<extra></extra>",
+            }
+        )
+    thinned = ", the slowest of each run of them" if len(total) > COLUMNS else ""
+    layout = {
+        "template": {},
+        "height": 340,
+        "margin": {"l": 60, "r": 14, "t": 40, "b": 44},
+        "paper_bgcolor": CLEAR,
+        "plot_bgcolor": CLEAR,
+        "font": FONT,
+        "barmode": "stack",
+        "legend": {"orientation": "h", "traceorder": "normal", "y": 1, "yanchor": "bottom"},
+        "xaxis": {"domain": [0, 0.7], "title": {"text": f"request{thinned}"}},
+        "xaxis2": {"domain": [0.75, 1], "title": {"text": "percentile"}, "gridcolor": GRID},
+        "yaxis": {"title": {"text": f"latency ({unit_name})"}, "gridcolor": GRID},
+    }
+    return {"data": data, "layout": layout}
