@@ -17,6 +17,7 @@ from explorer.scenario.runner import Progress, Run
 from explorer.scenario.settings import with_setting
 from explorer.simulation import Simulation
 from explorer.trace import Trace
+from explorer.units import parse_path
 
 _GALLERY_FOLDER = Path(__file__).parent / "gallery"
 _FIRST_IN_GALLERY = (
@@ -56,8 +57,8 @@ class Scenario:
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> "Scenario":
         """Read a file or, if there is none of that name, a scenario of the gallery."""
+        path = parse_path(source)
         origin, names = os.fspath(source), gallery_names()
-        path = Path(os.path.expanduser(origin))  # noqa: PTH111 (Path's raises on an unknown user)
         try:
             if not path.is_file() and normal(origin) in names:
                 path = _GALLERY_FOLDER / f"{normal(origin)}.yaml"

@@ -10,6 +10,7 @@ from explorer.ge import Options
 from explorer.ge.eviction import Order
 from explorer.scenario import values
 from explorer.scenario.areas import SECTIONS, STEPS
+from explorer.scenario.areas.models import number_around_given_ids
 from explorer.scenario.document import Node, normal
 from explorer.scenario.runner import Action, Run
 from explorer.scenario.script import SETUP, Scope
@@ -54,6 +55,8 @@ def make_plan(root: Node, folder: Path, name: str) -> Plan:
     actions = [x for key, read in SECTIONS.items() if key in given for x in read(given[key], scope)]
     actions += scope.script(given.get("script", absent))
     scope.check_names()
+    adds = [action for action in actions if action.kind == "add"]
+    number_around_given_ids(adds)
     costs = dict.fromkeys((field.name for field in fields(Costs)), parse_duration)
     plan = Plan(
         title=_prose(given.get("title", absent)) or name,

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,21 @@ def text_column(codes: npt.NDArray[np.integer], texts: npt.NDArray[np.object_]) 
     tidy = [
         text.replace("\0", "").encode(errors="replace").decode().strip() for text in texts[used]
     ]
-    categories, positions = np.unique(np.array(tidy, dtype=object), return_inverse=True)
+    positions = {text: position for position, text in enumerate(sorted(set(tidy)))}
     recode = np.zeros(len(texts), dtype=np.int32)
-    recode[used] = positions
-    return pd.Categorical.from_codes(recode[codes], pd.Index(categories, dtype="str"))
+    recode[used] = [positions[text] for text in tidy]
+    make_type = _small_text_type if len(positions) <= 16 else _text_type
+    return pd.Categorical.from_codes(
+        recode[codes], dtype=make_type(tuple(positions)), validate=False
+    )
+
+
+def _text_type(categories: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(categories, dtype="str"))
+
+
+# Making the type is most of the cost of a short column, and searches take thousands of traces.
+_small_text_type = lru_cache(maxsize=1024)(_text_type)
 
 
 def make_frame(name: str, columns: Mapping[str, Any] | pd.DataFrame) -> pd.DataFrame:

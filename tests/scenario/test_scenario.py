@@ -185,3 +185,10 @@ def test_a_simulation_that_cannot_be_repeated_is_refused(deed):
         deed(sim)
         with pytest.raises(InputError, match="cannot be saved as a scenario: step"):
             Scenario.from_simulation(sim)
+
+
+def test_models_are_numbered_by_position_around_the_ids_that_are_given():
+    models = [{"name": name, "weights": 1} for name in "abcd"]
+    models[1]["id"], models[2]["id"] = 0, 9
+    trace = ex.Scenario.from_yaml(f"models: {models}").run()
+    assert trace.definitions["graph_id"].tolist() == [1, 0, 9, 3]

@@ -1,6 +1,8 @@
 """Models, and the calls of a GE session."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
 from typing import Any, NamedTuple
 
 from explorer.acl import Block, Stream
@@ -10,7 +12,7 @@ from explorer.ge.sizes import parse_scale
 from explorer.ge.user_memory import BASES
 from explorer.scenario import keys, values
 from explorer.scenario.document import Node
-from explorer.scenario.runner import Run
+from explorer.scenario.runner import Action, Run
 from explorer.scenario.script import Area, Scope
 from explorer.units import parse_flag
 
@@ -60,6 +62,20 @@ def add(run: Run, model: Model, device: int, **options: Any) -> None:
     finally:
         if session.models[-1:] == [model]:  # it is there even if compiling it failed
             run.objects["model", model.name] = Added(session, model)
+
+
+def number_around_given_ids(adds: list[Action]) -> None:
+    """A session numbers by position, and cannot know that a later model asks for that id."""
+    for device in {action.arguments["device"] for action in adds}:
+        own = [action.arguments for action in adds if action.arguments["device"] == device]
+        taken = {arguments["model"].id for arguments in own}
+        if taken == {None}:
+            continue
+        for position, arguments in enumerate(own):
+            if arguments["model"].id is None:
+                free = next(id for id in count(position) if id not in taken)
+                arguments["model"] = replace(arguments["model"], id=free)
+                taken.add(free)
 
 
 area.steps["add"] = read_model
