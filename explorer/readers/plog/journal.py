@@ -13,7 +13,7 @@ from explorer.units import MAX_SIZE
 Thread = tuple[int, int]  # pid, tid
 Default = TypeVar("Default")
 
-_PAIR = re.compile(r"\b([A-Za-z_]\w{0,40}) ?[=:\[] ?(0[xX][\da-fA-F]{1,32}|\d{1,40})\b", re.ASCII)
+_PAIR = re.compile(r"\b([A-Za-z_]\w{0,40}+) ?[=:\[] ?(0[xX][\da-fA-F]{1,32}|\d{1,40})\b", re.ASCII)
 
 
 class Unreadable(Exception):
@@ -41,7 +41,10 @@ class Figures:
         return number
 
     def address(self, *keys: str) -> int | None:
-        return next((self.get(key, 0, 2**63 - 1) for key in keys if key in self._texts), None)
+        for key in keys:
+            if key in self._texts:
+                return self.get(key, 0, 2**63 - 1)
+        return None
 
 
 @dataclass(slots=True)
@@ -76,19 +79,38 @@ class Journal:
     def describe_device(self, device: int, **facts: Cell) -> None:
         self.devices.setdefault(device, {}).update(facts)
 
-    def log(self, kind: str, subject: str, device: int | None = None, **cells: Cell) -> int:
-        context = self.context
+    def log(
+        self,
+        kind: str,
+        subject: str,
+        device: int | None = None,
+        *,
+        stream: int = NULL,
+        ref: int = NULL,
+        size_bytes: int = NULL,
+        detail: str = "",
+        cause: int | None = None,
+    ) -> int:
+        context, log, symbols = self.context, self._log, self.recorder.symbols
         device = context.device if device is None else device
         if device not in self.devices:
             self.describe_device(device)
         if self.origin is None:
             self.origin = self.time
-        cells.setdefault("cause", context.cause)
-        return self._log.add(
-            time_ns=self.time - self.origin,
-            device=device,
-            thread=context.name,
-            kind=kind,
-            subject=subject,
-            **cells,
+        log.cells.frombytes(
+            log.pack(
+                self.time - self.origin,
+                device,
+                symbols[context.name],
+                stream,
+                symbols[kind],
+                symbols[subject],
+                ref,
+                size_bytes,
+                symbols[detail],
+                context.cause if cause is None else cause,
+                NULL,
+            )
         )
+        log.rows += 1
+        return log.rows - 1

@@ -34,6 +34,7 @@ class Message:
     module: str
     is_error: bool
     text: str  # from the function's name on
+    topic: str | None  # by its first line; only an error can be without one
 
 
 @dataclass
@@ -54,13 +55,13 @@ def is_plog(start: bytes) -> bool:
 
 def read_messages(
     files: Sequence[Traversable],
-    wanted: re.Pattern[str],
+    topic_of: Callable[[str], str | None],
     counts: LineCounts,
     advance: Callable[[int], None],
 ) -> tuple[list[Message], list[int]]:
-    """The errors and the `wanted` messages, in order of time and each once; and all pids."""
+    """The errors and the messages with a topic, in order of time and each once; and all pids."""
     pids: set[str] = set()
-    messages = [x for file in files for x in _read_file(file, wanted, counts, pids, advance)]
+    messages = [x for file in files for x in _read_file(file, topic_of, counts, pids, advance)]
     messages.sort(key=lambda message: message.time)
     kept = list(_without_copies(messages))
     counts.duplicate = len(messages) - len(kept)
@@ -69,7 +70,7 @@ def read_messages(
 
 def _read_file(
     source: Traversable,
-    wanted: re.Pattern[str],
+    topic_of: Callable[[str], str | None],
     counts: LineCounts,
     pids: set[str],
     advance: Callable[[int], None],
@@ -82,17 +83,16 @@ def _read_file(
                 raise LimitError(f"{source.name}: more than the limit of {MAX_LINES:,} lines")
             prefix = _PREFIX.search(line, 0, 1000)
             if prefix and (second := _second(prefix["second"])) is not None:
+                level, module, pid, _, milli, micro, tid = prefix.groups()
                 latest, within_message = None, True
-                pids.add(prefix["pid"])
-                text = line[prefix.end() : prefix.end() + MAX_MESSAGE].strip()
-                is_error = prefix["level"] == "ERROR"
-                if not (is_error or wanted.search(text)):
+                pids.add(pid)
+                text = line[prefix.end() :][:MAX_MESSAGE].strip()
+                is_error, topic = level == "ERROR", topic_of(text)
+                if not (is_error or topic):
                     counts.unrelated += 1
                     continue
-                time = second + int(prefix["milli"] + prefix["micro"]) * MICROSECOND
-                pid = int(prefix["pid"])
-                tid = int(prefix["tid"] or pid)
-                latest = Message(time, pid, tid, prefix["module"], is_error, text)
+                time = second + int(milli + micro) * MICROSECOND
+                latest = Message(time, int(pid), int(tid or pid), module, is_error, text, topic)
                 yield latest
             elif within_message and not prefix and not _DAMAGED_PREFIX.match(line):
                 counts.continuation += 1
@@ -132,13 +132,13 @@ def _without_copies(messages: list[Message]) -> Iterator[Message]:
             now, seen_now = message.time, set()
         thread = message.pid, message.tid
         before = previous.get(thread)
-        if (*thread, message.text) in seen_now or (
+        if (said := (message.pid, message.tid, message.text)) in seen_now or (
             message.module == "GE"
             and before is not None
             and before.text == message.text
             and message.time - before.time < _COPY_WITHIN
         ):
             continue
-        seen_now.add((*thread, message.text))
+        seen_now.add(said)
         previous[thread] = message
         yield message

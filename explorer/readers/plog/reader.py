@@ -13,17 +13,20 @@ from explorer.readers.plog.journal import Figures, Journal, Unreadable
 from explorer.readers.plog.lines import EPOCH, LineCounts, Message, read_messages
 from explorer.readers.plog.loads import Loads
 from explorer.readers.plog.resources import MAX_DEVICE, Memory, Statistics, Streams
+from explorer.readers.snapshot.history import collector_paused
 from explorer.readers.sources import Meter, Progress
 from explorer.trace import Trace
 from explorer.units import MICROSECOND, format_count
 
 # Wording changes between releases, so these are function names and the steadiest phrases.
-_TOPICS = {
-    "malloc": r"^DevMalloc\w*:",
-    "free": r"^DevFree:",
-    "create_stream": r"^StreamCreate(?:With\w+)?:",
-    "destroy_stream": r"^StreamDestroy(?:Force)?:",
-    "set_device": r"^SetDevice:.*\bdevice_id ?=",
+_FUNCTIONS = {
+    "malloc": r"DevMalloc\w*:",
+    "free": r"DevFree:",
+    "create_stream": r"StreamCreate(?:With\w+)?:",
+    "destroy_stream": r"StreamDestroy(?:Force)?:",
+    "set_device": r"SetDevice:.*\bdevice_id ?=",
+}
+_PHRASES = {
     "chip": r"soc version is Ascend",
     "capacity": r"Total memory size is \d",
     "statistics": r"em stats ?\(Bytes",
@@ -42,15 +45,20 @@ _TOPICS = {
     "evict": r"try to UnloadGraph\[",
     "evicted": r"Unload(?:G| g)raph\[\d+\], model\[\d+\] (?:success|finished)",
 }
-_WANTED = re.compile("|".join(_TOPICS.values()))
-_TOPIC = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _TOPICS.items()))
+_FUNCTION, _PHRASE = (
+    re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in topics.items()))
+    for topics in (_FUNCTIONS, _PHRASES)
+)
+# Most lines have no topic, and a search without groups finds that out several times faster.
+_ANY_PHRASE = re.compile("|".join(_PHRASES.values()))
 _DEVICE = re.compile(r"(?:^SetDevice:.*?\bdevice_id ?= ?|Device\[|\bdevice_id[=:])(\d{1,3})\b")
 
 
+@collector_paused()
 def read_plog(files: Sequence[Traversable], title: str, progress: Progress | None = None) -> Trace:
     """One trace of all `files`, whichever processes wrote them."""
     meter, counts = Meter(files, progress), LineCounts()
-    messages, pids = read_messages(files, _WANTED, counts, lambda size: meter.advance(size / 2))
+    messages, pids = read_messages(files, _topic, counts, lambda size: meter.advance(size / 2))
     if not pids:
         raise InputError("no line has the form of a CANN log line")
     reader = _Reader(messages)
@@ -81,13 +89,20 @@ def read_plog(files: Sequence[Traversable], title: str, progress: Progress | Non
     return trace
 
 
+def _topic(text: str) -> str | None:
+    found = _FUNCTION.match(text)
+    if not found and (phrase := _ANY_PHRASE.search(text)):
+        found = _PHRASE.match(text, phrase.start())
+    return found.lastgroup if found else None
+
+
 class _Reader:
     def __init__(self, messages: list[Message]) -> None:
         first_devices: dict[int, int] = {}
         itemised, numbered, loading = set(), set(), set()
         for message in messages:
             pid, text = message.pid, message.text
-            if pid not in first_devices and (device := _DEVICE.search(text)):
+            if pid not in first_devices and "evice" in text and (device := _DEVICE.search(text)):
                 first_devices[pid] = int(device[1])
             if message.is_error:
                 continue
@@ -130,8 +145,7 @@ class _Reader:
 
     def read(self, message: Message) -> bool:
         self._journal.turn_to(message)
-        topic = _TOPIC.search(message.text)
-        name = topic.lastgroup if topic else None
+        name = message.topic
         # When memory runs out, the driver prints its statistics among the errors.
         if name is None or (message.is_error and name != "statistics"):
             step = self._failures.read(message)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from explorer.readers.plog.journal import Figures, Journal, Thread, Unreadable
+from explorer.trace import NULL
 
 MAX_DEVICE = 1023
 _MODULES = {3: "HCCL", 7: "RUNTIME", 33: "APP", 45: "GE"}
@@ -85,18 +86,12 @@ class Memory:
 
     def _open(self, address: int, size: int, owner: str) -> None:
         journal = self._journal
-        device = journal.context.device
-        step = journal.log("malloc", owner, ref=self._table.rows, size_bytes=size)
-        row = self._table.add(
-            device=device,
-            layer="device",
-            allocator="driver",
-            address=address,
-            requested_bytes=size,
-            size_bytes=size,
-            owner=owner,
-            first_step=step,
-        )
+        device, table, symbols = journal.context.device, self._table, journal.recorder.symbols
+        row = table.rows
+        step = journal.log("malloc", owner, ref=row, size_bytes=size)
+        place = device, symbols["device"], symbols["driver"], 0, NULL, address
+        table.cells.frombytes(table.pack(*place, size, size, symbols[owner], 0, NULL, step, NULL))
+        table.rows += 1
         block = _Block(row, step, device, size, owner)
         self._live[journal.pid, address] = self._latest[journal.thread] = block
 
