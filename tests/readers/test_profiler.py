@@ -166,6 +166,11 @@ def test_an_odd_component_or_a_gap_never_changes_a_peak_in_silence(opened):
         opened(MODULES.replace("APP", "APP.", 1))
 
 
+def test_records_without_their_component_column_are_told_so(opened):
+    with pytest.raises(InputError, match="no column 'Component'"):
+        opened(RECORDS.replace("Component", "Part"))
+
+
 def test_nameless_operators_are_not_taken_for_mindspore(opened):
     assert peaks(opened(re.sub(r"aten::\w+", "", OPERATORS))) == [16 * MiB, 42 * MiB, None]
 

@@ -44,6 +44,7 @@ def test_a_pickle_that_names_a_global_is_refused_unrun(tmp_path, protocol):
         (b"\x80\x04\x95" + (2**40).to_bytes(8, "little") + b"N.", "damaged"),
         (b"\x80\x04})" + b"\x85" * 999 + b"Ns.", "damaged"),  # a key of nested tuples
         (pickle.dumps({"segments": [10**400]}), "damaged"),
+        (pickle.dumps({"segments": [], "extra": {1}}), "value that no snapshot has"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -34,7 +34,7 @@ STATIC = Kind(
 KINDS = (
     Kind(
         "memory_record.csv",
-        ("Component", "Total Allocated(MB)"),
+        ("Total Allocated(MB)",),
         (*_SAMPLE, "Total Allocated(MB)", "Total Reserved(MB)"),
         ("Total Active(MB)",),
         read_records,

@@ -70,7 +70,7 @@ def _vet(data: bytes) -> None:
             position += 5
         elif opcode in _CODE:
             _refuse_code()
-        elif opcode in b"\x8c" or len(data) - position < 12:
+        elif opcode == 0x8C or (len(data) - position < 12 and not data.endswith(b".")):
             raise InputError(_CUT_SHORT)
         else:
             raise InputError(
