@@ -1,6 +1,6 @@
 """The caching allocator's decisions. The simulated device and replay both run this one copy."""
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import Counter
 
 from explorer.torch_npu.chunks import Chunk, Pool
@@ -45,7 +45,13 @@ class Cache:
             return None
         chunk = free[index][2]
         if config.expandable_segments:
-            while index + 1 < len(free) and free[index + 1][2].reach < chunk.reach:
+            # Later blocks are no smaller, so only one that could grow is ever passed over.
+            while (
+                chunk.after
+                and not chunk.after.mapped
+                and index + 1 < len(free)
+                and free[index + 1][2].reach < chunk.reach
+            ):
                 index += 1
                 chunk = free[index][2]
         elif chunk.size >= config.max_split_size and (
@@ -97,7 +103,8 @@ class Cache:
             if pool.small or config.expandable_segments
             else rest > SMALL_LIMIT and size < config.max_split_size
         ):
-            pool.add(chunk.split(size))
+            tail = chunk.split(size)
+            insort(pool.free, (rest, tail.address, tail))
         chunk.used = True
         self.active += chunk.size
         if self.active > self.peak_active:

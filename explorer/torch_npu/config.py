@@ -1,6 +1,7 @@
 """`PYTORCH_NPU_ALLOC_CONF`, and the sizes that follow from it."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,6 +29,7 @@ class Config:
     """The allocator's settings, in bytes. `Config.parse` reads them as torch_npu does."""
 
     text: str = field(default="", compare=False)
+    repeated: tuple[str, ...] = field(default=(), compare=False)  # keys given more than once
     max_split_size: int = UNLIMITED
     garbage_collection_threshold: float = 0.0
     expandable_segments: bool = False
@@ -51,17 +53,19 @@ class Config:
             text = re.sub(rf"^(export)?{VARIABLE}=", "", "".join(text.split()))
             text = re.sub(r"""^(["'])(.*)\1$""", r"\2", text).removesuffix(",")
             values: dict[str, Any] = {}
+            given: Counter[str] = Counter()
             for item in re.split(r",(?![^\[]*\])", text) if text else ():
                 key, colon, value = item.partition(":")
                 if not colon:
                     raise InputError(f"{item!r} is not of the form key:value")
                 if key not in _KEYS:
                     raise unknown_name("setting", key, _KEYS)
+                given[key] += 1
                 name, read = _KEYS[key]
                 with at(key):
                     values[name] = read(value)
             values.pop("", None)
-            config = cls(text, **values)
+            config = cls(text, tuple(key for key in given if given[key] > 1), **values)
             config._check_combination()
         return config
 

@@ -63,7 +63,8 @@ class Checker(Player):
         for action, span, _ in self.setup.history.events:
             if action == ALLOC:
                 chunk = self.allocate(span, self.allocations)
-                driver.offer = None
+                if driver.offers:
+                    driver.offers.pop(span.stream, None)
                 if chunk and chunk.address == span.address:
                     self.matched += 1
                 elif self.mismatch is None:
@@ -77,9 +78,10 @@ class Checker(Player):
             elif action == FREE:
                 self.free(span)
             elif action == ACQUIRE:
-                driver.offer = driver.offer or span
+                driver.offers.setdefault(span.stream, span)
             elif action == actions.RELEASE or action == actions.FORCED_RELEASE:
-                driver.release_action, driver.offer = action, None
+                driver.release_action = action
+                driver.offers.clear()
                 if span.kind == "segment":
                     self._release(span)
                 elif previous != action or span.private:

@@ -13,25 +13,26 @@ from explorer.units import TiB, round_up
 
 
 class CountingDriver:
-    """Each new segment lies above all earlier ones, unless the check `offer`s a recorded one."""
+    """Each new segment lies above all earlier ones, unless the check offers a recorded one."""
 
     def __init__(self, limit: int, first_address: int = 16 * TiB, *, record: bool = False) -> None:
         self.free_bytes = limit
-        self.offer: Span | None = None
+        self.offers: dict[int, Span] = {}  # by stream
         self.events: list[Event] | None = [] if record else None
         self.spans: dict[tuple[Segment, int], Span] = {}  # only while recording
         self.release_action = FORCED_RELEASE
         self._next = round_up(first_address, SEGMENT_UNIT)
 
     def malloc(self, pool: Pool, size: int) -> Segment | None:
-        offered = self.offer is not None and self.offer.size == size
-        if size > self.free_bytes or (segment := self._place(pool, size, 0, offered)) is None:
+        offer = self.offers.get(pool.stream)
+        offer = offer if offer and offer.size == size else None
+        if size > self.free_bytes or (segment := self._place(pool, size, 0, offer)) is None:
             return None
         self.acquire(segment, segment.address, size)
         return segment
 
     def reserve(self, pool: Pool, size: int, page_size: int) -> Segment | None:
-        return self._place(pool, size, page_size, self.offer is not None)
+        return self._place(pool, size, page_size, self.offers.get(pool.stream))
 
     def free(self, segment: Segment) -> None:
         if not segment.page_size:
@@ -66,9 +67,9 @@ class CountingDriver:
     def under_pressure(self, pressure: Pressure) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def _place(self, pool: Pool, size: int, page_size: int, offered: bool) -> Segment | None:
-        if offered and self.offer:
-            return Segment(pool, self.offer.address, size, page_size)
+    def _place(self, pool: Pool, size: int, page_size: int, offer: Span | None) -> Segment | None:
+        if offer:
+            return Segment(pool, offer.address, size, page_size)
         if self._next > MAX_ADDRESS:
             return None
         segment = Segment(pool, self._next, size, page_size)

@@ -225,7 +225,11 @@ def _setup(known: _Examined, config: Config, memory: int | None, notes: list[str
                 "was free, when the recording ran out."
             )
     if memory is None and config.memory_fraction < 1:
-        raise InputError("per_process_memory_fraction needs the memory that it is a fraction of")
+        raise InputError(
+            "per_process_memory_fraction is a share of the card's memory, which a snapshot does "
+            "not record; give the memory too"
+        )
+    notes += [f"{key} is set twice. As in torch_npu, the last counts." for key in config.repeated]
     if config.garbage_collection_threshold and config.memory_fraction == 1:
         notes.append(
             "garbage_collection_threshold has no effect without per_process_memory_fraction."

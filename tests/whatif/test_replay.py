@@ -151,8 +151,23 @@ def test_settings_that_the_file_does_not_state_are_inferred(tmp_path):
     assert replay(path, recorded_conf="").check.addresses_matched == 1
 
 
+def test_each_stream_is_checked_in_its_own_segments(tmp_path):
+    entries = [
+        entry(action, offset, size, stream=STREAM + offset)
+        for action, size in (("segment_alloc", 2 * MiB), ("alloc", 8))
+        for offset in (0, 2 * MiB)
+    ]
+    assert replay(save(tmp_path, [], entries)).check.addresses_matched == 2
+
+
+def test_the_last_of_a_repeated_setting_counts_and_a_note_says_so(tmp_path):
+    result = replay(growing(tmp_path), f"{EXPANDABLE},expandable_segments:False")
+    assert result.peak_reserved_bytes == replay(growing(tmp_path), "").peak_reserved_bytes
+    assert any("expandable_segments is set twice" in note for note in result.notes)
+
+
 def test_a_fraction_needs_a_memory(tmp_path):
-    with pytest.raises(InputError, match="needs the memory"):
+    with pytest.raises(InputError, match="give the memory too"):
         replay(growing(tmp_path), "per_process_memory_fraction:0.5")
 
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -54,7 +55,6 @@ class Rebuilder:
         self._workspaces: set[int] = set()
         self._synthetic: list[tuple[str, int]] = []
         self._releases: list[tuple[int, Stack]] = []  # the run of them that has just been read
-        self._cuts = self._page_boundaries()
 
     def read(self, start: int, count: int) -> int:
         """Take in some entries, and say how many there were."""
@@ -195,15 +195,17 @@ class Rebuilder:
         self, address: int, size: int, expandable: bool, stream: int, pool_id: object
     ) -> list[Span]:
         """A segment; or mapped pages, cut wherever any entry maps or unmaps a part of them."""
-        private, cuts = self._pools.number(pool_id), self._cuts
+        private = self._pools.number(pool_id)
         if not expandable:
             return [Span("segment", address, size, size, stream, private=private)]
+        cuts = self._page_boundaries
         inside = cuts[bisect_left(cuts, address) : bisect_left(cuts, address + size) + 1]
         return [
             Span("pages", low, high - low, high - low, stream, private=private)
             for low, high in pairwise(inside)
         ]
 
+    @cached_property
     def _page_boundaries(self) -> list[int]:
         with at("a mapped range"):
             ranges = [
