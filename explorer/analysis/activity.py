@@ -1,5 +1,6 @@
 """What each thread and stream of a device was doing, as spans of steps sorted into lanes."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from explorer.analysis.rows import BEFORE, NEVER, Ints, codes, ints, on_device
 from explorer.trace import Trace
 
 MAX_LANES = 16
-_RECORDED = "recorded as "  # how a profiler capture keeps a stream's own id
+# How a profiler capture and a plog keep a stream's own id in its purpose.
+_RECORDED = re.compile(r"(?:recorded as|stream_id) (\S+)")
 ACTIVITIES = ("run", "load", "evict", "wait", "block", "hang")
 
 
@@ -55,13 +57,22 @@ class Activity:
         )
 
 
+def recorded_stream_ids(trace: Trace) -> dict[int, str]:
+    """What a recording itself calls its streams, by their ids in the trace."""
+    return {
+        number: found[1]
+        for number, purpose in enumerate(trace.streams["purpose"].tolist())
+        if (found := _RECORDED.match(purpose))
+    }
+
+
 def _mark_hangs(spans: pd.DataFrame, trace: Trace, device: int) -> None:
     """Mark the waits that a deadlock caught. A thread with an empty queue is only idle."""
     steps = np.flatnonzero(among(trace.log["kind"], "deadlock"))
     if not len(steps):
         return
     waits = on_device(trace.waits, device)
-    idle = ints(waits.loc[among(waits["reason"], "queue"), "first_step"])
+    idle = ints(waits.loc[among(waits["reason"], "queue_item"), "first_step"])
     first, last = ints(spans["first"]), ints(spans["last"])
     caught = np.searchsorted(steps, first) < np.searchsorted(steps, last, side="right")
     waiting = spans["activity"].isin([ACTIVITIES.index("wait"), ACTIVITIES.index("block")])
@@ -135,6 +146,7 @@ def _stream_spans(trace: Trace, device: int) -> tuple[pd.DataFrame, list[str], d
     tasks = tasks[tasks["start_step"].notna()]
     ids, stream = np.unique(ints(tasks["stream"]), return_inverse=True)
     known = trace.streams.set_index("id").reindex(ids)
+    recorded = recorded_stream_ids(trace)
     lanes: dict[str, int] = {}
     lane_of = []
     ends: dict[str, list[int]] = {}
@@ -155,8 +167,8 @@ def _stream_spans(trace: Trace, device: int) -> tuple[pd.DataFrame, list[str], d
         elif number < 0:
             unplaced = tasks.loc[tasks["stream"].isna(), "kind"]
             name = "collectives" if among(unplaced, "communication").all() else "unknown stream"
-        elif str(purpose).startswith(_RECORDED):
-            name = f"stream {purpose.removeprefix(_RECORDED)}"
+        elif number in recorded:
+            name = f"stream {recorded[number]}"
         else:
             name = f"stream {number}" + (f" ({purpose})" if purpose and pd.notna(purpose) else "")
         lane_of.append(lanes.setdefault(name, len(lanes)))

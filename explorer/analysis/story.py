@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
+from explorer.analysis.activity import recorded_stream_ids
 from explorer.analysis.rows import Rows
 from explorer.analysis.sums import Sum, Sums
 from explorer.analysis.wording import ORDER_REASONS, OWN_ORDER, REQUEST_MODES, SKIP_REASONS, WORDING
@@ -26,6 +27,7 @@ class Story:
 class Narrator:
     def __init__(self, trace: Trace) -> None:
         self.log = Rows(trace.log)
+        self._recorded = recorded_stream_ids(trace)
         self._sums = Sums(trace)
         self._models = Rows(trace.models)
         self._requests = Rows(trace.requests)
@@ -56,10 +58,30 @@ class Narrator:
         if row.kind == "start" and not row.subject:
             return "The recording begins"
         if words := _wording(row):
-            return _fill(words[0], row)
+            return self._fill(words[0], row)
         size = "" if row.size_bytes is None else f" ({format_size(row.size_bytes)})"
         kind = row.kind.replace("_", " ").capitalize()
         return f"{kind}: {row.subject}{size}" if row.subject else f"{kind}{size}"
+
+    def stream_name(self, stream: int) -> str:
+        return self._recorded.get(stream, str(stream))
+
+    def actor(self, row: SimpleNamespace) -> str:
+        """The thread or stream that wrote a log row."""
+        stream = "" if row.stream is None else f"stream {self.stream_name(row.stream)}"
+        return str(row.thread or stream)
+
+    def _fill(self, template: str, row: SimpleNamespace) -> str:
+        return template.format(
+            who=self.actor(row) or "The program",
+            subject=row.subject,
+            name=quoted(row.subject),
+            size="memory" if row.size_bytes is None else format_size(row.size_bytes),
+            detail=row.detail,
+            use=f" for {row.detail}" if row.detail else "",
+            stream="?" if row.stream is None else self.stream_name(row.stream),
+            **{key: "?" if (x := getattr(row, key)) is None else x for key in ("ref", "device")},
+        )
 
     def _chain(self, row: SimpleNamespace) -> list[SimpleNamespace]:
         chain: list[SimpleNamespace] = []
@@ -71,14 +93,13 @@ class Narrator:
     def _text(self, row: SimpleNamespace, admission: Sum | None) -> str:
         if not (words := _wording(row)):
             return str(row.detail)
-        usual = _fill(words[1], row)
+        usual = self._fill(words[1], row)
         match row.kind:
             case "start" if not row.subject:
                 return "Whatever is live here is older than the recording."
             case "sample":
-                size = "" if row.size_bytes is None else f": {format_size(row.size_bytes)}"
-                said = f"{size} ({row.detail})" if size and row.detail else size
-                return usual if usual and not size else f"The recording gives a total here{said}"
+                total = "" if row.size_bytes is None else f"It is {format_size(row.size_bytes)}."
+                return f"{total} {_sentence(usual)}".strip() or "The chart's lines show its totals."
             case "check_passed" | "check_failed" | "evict" | "give_up" if admission:
                 return f"{_balance(admission)} {'' if row.kind == 'check_passed' else usual}"
             case "evicted" if admission:
@@ -107,28 +128,8 @@ def quoted(name: str) -> str:
     return f"“{name}”" if name else "The program"
 
 
-def actor(row: SimpleNamespace) -> str:
-    """The thread or stream that wrote a log row."""
-    return str(row.thread or ("" if row.stream is None else f"stream {row.stream}"))
-
-
 def _wording(row: SimpleNamespace) -> tuple[str, str] | None:
     return WORDING.get(f"{row.kind} {row.detail}") or WORDING.get(row.kind)
-
-
-def _fill(template: str, row: SimpleNamespace) -> str:
-    return template.format(
-        who=actor(row) or "The program",
-        subject=row.subject,
-        name=quoted(row.subject),
-        size="memory" if row.size_bytes is None else format_size(row.size_bytes),
-        detail=row.detail,
-        use=f" for {row.detail}" if row.detail else "",
-        **{
-            key: "?" if (x := getattr(row, key)) is None else x
-            for key in ("ref", "stream", "device")
-        },
-    )
 
 
 def _sentence(text: str) -> str:

@@ -127,6 +127,8 @@ WORDING: dict[str, tuple[str, str]] = {
     ),
     "task_start": ("Stream {stream} starts {name}", "This {detail} task is now first in line."),
     "task_end": ("Stream {stream} finishes {name}", "The {detail} task is done; the next may run."),
+    "task_start communication": ("The collective {name} starts", "Cards exchange data (HCCL)."),
+    "task_end communication": ("The collective {name} ends", "The exchange is complete."),
     "task_start record": (
         "Stream {stream} reaches its record of {name}",
         "Earlier tasks are done.",

@@ -153,6 +153,7 @@ class AddressPlot:
         pixels = np.zeros((*shape, 4), dtype=np.uint8)
         held = self._boxes(self.space.segments, segments, window)
         pixels[held.coverage(*shape) > 0] = (*rgb(GREY), 56)
+        pixels[_floors(held, 3).coverage(*shape) > 0, 3] = 140
 
         boxes, colour = self._boxes(self.space.blocks, blocks, window), self._colour[blocks]
         inks = np.array([(*rgb(each), 200) for each in COLOURS], dtype=np.uint8)
@@ -161,8 +162,8 @@ class AddressPlot:
             count = boxes.only(colour == each).coverage(*shape)
             pixels[count > most] = inks[each]
             most = np.maximum(most, count)
-        pixels[(_floors(boxes).coverage(*shape) > 0), 3] = 255
-        pixels[_floors(held).coverage(*shape) > 0] = (*rgb(GREY), 255)
+        pixels[_floors(boxes, 4).coverage(*shape) > 0, 3] = 255
+        pixels[_floors(held, 10).coverage(*shape) > 0] = (*rgb(GREY), 255)
         # A brief block would be outvoted by the neighbours that share its column.
         brief = np.flatnonzero(boxes.right - boxes.left == 1)
         brief = brief[np.argsort(self.space.blocks.size[blocks[brief]], kind="stable")]
@@ -171,7 +172,7 @@ class AddressPlot:
         return pixels[::-1]
 
 
-def _floors(boxes: Boxes) -> Boxes:
-    """The lowest row of each box that is tall enough to spare one."""
-    tall = boxes.only(boxes.top - boxes.bottom >= 4)
+def _floors(boxes: Boxes, least: int) -> Boxes:
+    """The lowest row of each box that is `least` pixels tall, and so can spare one."""
+    tall = boxes.only(boxes.top - boxes.bottom >= least)
     return tall._replace(top=tall.bottom + 1)

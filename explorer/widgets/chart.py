@@ -26,7 +26,8 @@ from explorer.widgets.events import Events
 from explorer.widgets.panel import static
 
 _SNAP_PIXELS = 6
-_MEMORY_PIXELS_ABOVE_MAP = 170
+_CHART_PIXELS = 440  # the memory chart and the map share what the lanes leave of this
+_LEAST_PIXELS, _MOST_PIXELS = 115, 180
 
 
 class Chart(anywidget.AnyWidget):
@@ -57,9 +58,11 @@ class Chart(anywidget.AnyWidget):
         self._subplots = [make(scene) for make in SUBPLOTS]
         maps = (plot for plot in self._subplots if isinstance(plot, AddressPlot) and plot.height)
         self._map = next(maps, None)
-        for plot in self._subplots:
-            if self._map and isinstance(plot, MemoryPlot):
-                plot.height = min(plot.height, _MEMORY_PIXELS_ABOVE_MAP)
+        if self._map:
+            shared = [plot for plot in self._subplots if isinstance(plot, MemoryPlot | AddressPlot)]
+            left = _CHART_PIXELS - sum(plot.height for plot in self._subplots if plot not in shared)
+            for plot in shared:
+                plot.height = plot.height and min(max(left // 2, _LEAST_PIXELS), _MOST_PIXELS)
         self.use_axis(Axis(scene.trace, by))
 
     def use_axis(self, axis: Axis) -> None:
@@ -121,7 +124,7 @@ class Chart(anywidget.AnyWidget):
         if allocator == plot.space.allocator:
             plot.colour_by(colour)
         else:
-            self._map = AddressPlot(self._scene, allocator, colour)
+            self._map = AddressPlot(self._scene, allocator, colour, plot.height)
             self._subplots[self._subplots.index(plot)] = self._map
         self._draw(self.window)
 

@@ -30,6 +30,8 @@ def strip(plot: AddressPlot, step: int) -> Html:
 
 
 def legend(plot: AddressPlot) -> Html:
+    if plot.colouring == "owner":
+        return Html()  # the memory chart's legend names the owners
     entries = [*plot.key, *([("idle", IDLE)] if len(plot.space.segments) else [])]
     return join(
         tag("span", tag("i", css="npu-dot", style=f"background:{ink}"), name, title=name)
@@ -47,9 +49,11 @@ def identity(scene: Scene) -> Html:
     timed = block.first_ns is not None and block.last_ns is not None
     life = [
         "from ",
-        "before the trace" if first is None else tag("a", f"step {first:,}", step=first),
+        "before the trace"
+        if first is None
+        else tag("a", f"step\N{NO-BREAK SPACE}{first:,}", step=first),
         " to ",
-        "the end" if last is None else tag("a", f"step {last:,}", step=last),
+        "the end" if last is None else tag("a", f"step\N{NO-BREAK SPACE}{last:,}", step=last),
         f" ({format_duration(block.last_ns - block.first_ns)})" if timed else None,
     ]
     facts = [
@@ -57,7 +61,7 @@ def identity(scene: Scene) -> Html:
         block.purpose,
         join([markup.size(block.size_bytes), f" ({format_size(asked)} asked)" if padded else ""]),
         "" if block.address is None else tag("code", f"{block.address:#x}"),
-        "" if block.stream is None else f"stream {block.stream}",
+        "" if block.stream is None else f"stream {scene.narrator.stream_name(block.stream)}",
         f"carved up by {block.backs}" if block.backs else "",
         join(life),
     ]

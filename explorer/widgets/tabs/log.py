@@ -3,7 +3,6 @@
 import numpy as np
 
 from explorer.analysis.rows import Ints
-from explorer.analysis.story import actor
 from explorer.charts.axis import elapsed_ns
 from explorer.charts.scene import Scene
 from explorer.units import format_duration
@@ -28,7 +27,7 @@ class LogTab:
         return row(
             f"{step:,}",
             "" if self._times is None else format_duration(self._times[step]),
-            actor(entry),
+            self._narrator.actor(entry),
             self._narrator.headline(entry),
             tag("code", entry.kind),
             step=step,

@@ -17,6 +17,7 @@ class StreamsTab:
         tasks = on_device(scene.trace.tasks, scene.device)
         self.title = "Streams" if len(streams) else ""
         self._palette = scene.palette
+        self._name = scene.narrator.stream_name
         self._streams, self._ids = Lives(streams), ints(streams["id"])
         self._tasks, self._task_stream = (
             Lives(tasks, "submit_step", "end_step"),
@@ -46,7 +47,7 @@ class StreamsTab:
             task = self._tasks[started[0]]
             doing = f"{'waiting for' if task.kind == 'wait' else 'running'} {task.name}"
         return row(
-            stream.id,
+            self._name(stream.id),
             markup.owner(stream.owner, self._palette),
             stream.purpose,
             doing,

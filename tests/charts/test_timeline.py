@@ -1,0 +1,58 @@
+import pytest
+
+import explorer as ex
+from explorer.analysis.story import Narrator
+from explorer.charts.figures import latency, timeline
+from tests.analysis.runs import CARD, recording
+
+
+def named(figure, name):
+    return next(each for each in figure.data if each.name == name)
+
+
+def lane_names(figure, heights):
+    return [figure.layout.yaxis.ticktext[int(y)].strip() for y in heights]
+
+
+def test_an_arrow_leads_from_a_record_to_the_stream_that_was_blocked_on_it():
+    with ex.Simulation(CARD) as sim:
+        producer, consumer = sim.acl.create_stream(), sim.acl.create_stream()
+        ready = sim.acl.create_event("ready")
+        for _ in range(3):
+            producer.launch("produce", "1 ms")
+        producer.record(ready)
+        consumer.wait(ready)
+        consumer.synchronize()
+    figure, ends = timeline(sim.trace), sim.trace.tasks.set_index("kind")["end_step"]
+    arrow = named(figure, "record to wait")
+    assert list(arrow.x[:-1]) == [ends["record"], ends["wait"]]
+    assert lane_names(figure, arrow.y[:2]) == ["stream 1", "stream 2"]
+    assert lane_names(figure, named(figure, "block").y) == ["stream 2"]
+    assert max(named(figure, "tasks queued").y) == 4  # two kernels, the record and the wait
+
+
+def test_the_waits_of_a_deadlock_are_marked():
+    figure = timeline(ex.gallery()["deadlock"].run())
+    assert lane_names(figure, named(figure, "hang").y) == ["main", "stream 2 (consumer)"]
+
+
+def test_a_capture_keeps_its_own_stream_ids():
+    log = {"kind": ["task_start"], "stream": 0, "subject": "add"}
+    tasks = {"stream": [0, None], "kind": ["kernel", "communication"], "start_step": 0}
+    trace = recording(log=log, tasks=tasks, streams={"purpose": ["recorded as 47"]})
+    assert Narrator(trace).tell(0).headline == "Stream 47 starts “add”"
+    assert lane_names(timeline(trace), [0, 1]) == ["collectives", "stream 47"]
+
+
+def test_latency_is_stacked_from_its_four_parts():
+    stages = ("queued", "taken", "dispatched", "started", "finished")
+    times = (0, 1000, 3000, 6000, 10_000)
+    requests = {f"{stage}_ns": [time] for stage, time in zip(stages, times, strict=True)}
+    figure = latency(recording(requests=requests | {"model": "m", "status": "done"}))
+    parts = {each.name: each.y[0] for each in figure.data}
+    assert parts == {"queueing": 1, "loading": 2, "waiting": 3, "running": 4, "m": 10}
+
+
+def test_latency_needs_requests():
+    with pytest.raises(ex.InputError, match="no request"):
+        latency(recording())
