@@ -171,6 +171,14 @@ def test_records_without_their_component_column_are_told_so(opened):
         opened(RECORDS.replace("Component", "Part"))
 
 
+@pytest.mark.parametrize(
+    ("stamp", "timed"), [("1.23457E+12", False), ("1.234567890123E+12", True), ("1e3", True)]
+)
+def test_rounded_stamps_are_noticed_on_a_clock_that_is_not_the_epoch(opened, stamp, timed):
+    trace = opened(f"{RECORDS.splitlines()[0]}\nPTA,{stamp},1.0,2.0,NPU:0\n")
+    assert trace.log["time_ns"].notna().all() == timed
+
+
 def test_nameless_operators_are_not_taken_for_mindspore(opened):
     assert peaks(opened(re.sub(r"aten::\w+", "", OPERATORS))) == [16 * MiB, 42 * MiB, None]
 

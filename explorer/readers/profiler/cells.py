@@ -20,6 +20,7 @@ _DEVICE = re.compile(r"(?:(?:npu|ascend)[: ]*)?(\d{1,4})(?:\.0+)?", re.IGNORECAS
 DEVICE_COLUMNS = ("Device Type", "Device", "Device_id")
 _MAX_MICROSECONDS = 4 * 10**15  # twice this still fits 64 bits as nanoseconds
 _SPREADSHEET_DIGITS = 15
+_PLAIN_DIGITS = 11  # a spreadsheet writes longer numbers with an exponent
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def times(table: TextTable, column: str, stamps: bool = True) -> Times:
     nanoseconds = np.where(plain, exact, np.rint(values * 1000).astype(np.int64))
     # A spreadsheet keeps 15 digits of a stamp's 19, and usually writes only 6: 1.69512E+15.
     lost = ~absent & (values >= 10.0**_SPREADSHEET_DIGITS) & stamps
-    short = lost & ~plain & (np.strings.str_len(cells) <= _SPREADSHEET_DIGITS + len(".E+15"))
+    digits = np.strings.str_len(cells) - len(".E+15")
+    short = ~plain & stamps & (values >= 10.0 ** digits.clip(_PLAIN_DIGITS, 20))
     # Written in full, all its stamps end in zero, which so many never do by chance.
     full = exact[lost & plain]
     if not (full % 10_000).any() and len(full) > 20:
