@@ -83,13 +83,21 @@ def reloads(trace: Trace) -> pd.DataFrame:
     loaded = np.flatnonzero(ints(models["ready_step"]) >= 0)
     loaded = loaded[np.lexsort((loaded, name[loaded], device[loaded]))]
     previous = np.roll(loaded, 1)
-    again = among(models["end_reason"], *EVICTED)[previous] & ~starts(name[loaded], device[loaded])
+    ready = ints(models["ready_step"])
+    replaces = ints(models["end_step"], NEVER)[previous] <= ready[loaded]
+    afresh = starts(name[loaded], device[loaded])
+    afresh |= replaces & ~among(models["end_reason"], *EVICTED)[previous]
     # A model that was unloaded in between would have needed this load anyway.
     unloads = log[among(log["kind"], "unload")]
     unloaded = models["name"].cat.categories.get_indexer(pd.Index(unloads["subject"]))
     keys = (unloaded << 16) + ints(unloads["device"]), ints(unloads["step"])
     last_unload = latest(*keys, ((name << 16) + device)[loaded], ints(models["load_step"])[loaded])
-    again &= take(keys[1], last_unload) < ints(models["ready_step"])[previous]
+    afresh |= take(keys[1], last_unload) >= ready[previous]
+    # Of several instances, one is new if that many have not been resident together before.
+    index = np.arange(len(loaded))
+    beside = index - np.maximum.accumulate(np.where(afresh | replaces, index, 0))
+    level = np.cumsum(afresh) * len(loaded) + beside
+    again = ~afresh & (level <= np.roll(np.maximum.accumulate(level), 1))
     rows = models.iloc[np.sort(loaded[again])]
     return rows.assign(duration_ns=rows["ready_ns"] - rows["load_ns"])
 

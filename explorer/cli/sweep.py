@@ -44,18 +44,20 @@ def sweep(
     from explorer import whatif
     from explorer.analysis.summary import records
 
-    grid, fixed = _grid(settings or [])
-    scenario = load_scenario(source, fixed)
+    grid = _grid(settings or [])
+    scenario = load_scenario(source, None)
     with _cluster(scheduler) as executor, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "interrupted")
         frame = whatif.sweep(scenario, grid, seeds=seeds, executor=executor, workers=workers)
+    varied = [key for key, values in grid.items() if isinstance(values, list)]
+    frame = frame.drop(columns=[key for key in grid if key not in varied])
     if len(frame) and (frame["error"] != "").all():
         raise InputError(frame["error"][0])
     rows = records(frame)
     if as_json:
         say_json({"points": frame.attrs["points"], "rows": rows})
     else:
-        say(_lines([*grid, *(["seed"] if seeds else [])], rows))
+        say(_lines([*varied, *(["seed"] if seeds else [])], rows))
     if out is not None:
         save_table(frame, out, source=Path(source))
     if len(frame) < frame.attrs["points"]:
@@ -63,19 +65,22 @@ def sweep(
         raise typer.Exit(INTERRUPTED)
 
 
-def _grid(settings: list[str]) -> tuple[dict[str, list[str]], list[str]]:
-    """The settings with several values, and those with one."""
-    grid: dict[str, list[str]] = {}
-    fixed = []
+def _grid(settings: list[str]) -> dict[str, Any]:
+    """Each setting's list of values, or its one value. They apply in the order given."""
+    from explorer.scenario import document
+
+    grid: dict[str, Any] = {}
     for setting in settings:
         path, value = split_setting(setting)
         if path in grid:
             raise InputError(f"--set {path} is given twice; list its values once, with commas")
-        if is_yaml(value) or "," not in value:
-            fixed.append(setting)
-        else:
+        if is_yaml(value):
+            grid[path] = document.parse(value, f"setting {path}")
+        elif "," in value:
             grid[path] = [part.strip() for part in value.split(",") if part.strip()]
-    return grid, fixed
+        else:
+            grid[path] = value
+    return grid
 
 
 @contextmanager

@@ -3,18 +3,18 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.acl.profiles import MAX_MEMORY
 from explorer.analysis.summary import evictions, failures
-from explorer.analysis.usage import live_at
 from explorer.errors import InputError, LimitError, unknown_name
 from explorer.readers.snapshot import Snapshot, load_snapshot
 from explorer.scenario import Scenario
-from explorer.trace import Trace
 from explorer.units import GiB, MiB, format_count, format_size
 from explorer.whatif.boundary import find_boundary, probe_below
+from explorer.whatif.finality import is_final, is_rigid
 from explorer.whatif.replaying import replay
 
 UNITS = {"memory": 2 * MiB, "streams": 1, "events": 1}
@@ -46,7 +46,8 @@ class Fit:
 
     def sentences(self) -> list[str]:
         if self.amount is None:
-            lines = [f"No amount of {self.resource} is enough: {self.problem}"]
+            tried = " that was tried" if self.smaller_might_pass else ""
+            lines = [f"No amount of {self.resource}{tried} is enough: {self.problem}"]
         else:
             least = _amount(self.resource, self.amount)
             exact = f" ({self.amount:,} bytes)" if self.resource == "memory" else ""
@@ -106,35 +107,46 @@ def fit(
                 progress(len(trials))
         return not trials[units].problem
 
-    found = find_boundary(passes, _ever_larger(start, resource))
-    if found is None:
-        usable = max(units for units in trials if units * unit <= max(start, _MOST_FOR_GE))
-        return Fit(resource, None, trials[usable].problem, False, len(trials), ())
-
     def hopeless_below() -> int:
-        return max([floor // unit, *(units + 1 for units, x in trials.items() if x.is_final)])
+        failing = takewhile(lambda units: not passes(units), sorted(trials))
+        return max([floor // unit, *(units + 1 for units in failing if trials[units].is_final)])
 
-    found = probe_below(passes, found, hopeless_below())
-    untried = any(units not in trials for units in range(hopeless_below(), found))
-    problem = trials[found - 1].problem if found else ""
-    return Fit(resource, found * unit, problem, untried, len(trials), trials[found].notes)
+    def is_hopeful(units: int) -> bool:
+        return passes(units) or not trials[units].is_final
+
+    find_boundary(passes, _ever_larger(start, resource))
+    first = next(iter(trials))
+    if isinstance(subject, Scenario) and hopeless_below():
+        # What passes further down often begins just where the hopeless amounts end.
+        find_boundary(is_hopeful, sorted(trials), hopeless_below())
+    found = find_boundary(passes, sorted(trials), hopeless_below())
+    # Even if all of those fail, a smaller amount can pass: an eviction frees streams too.
+    least = probe_below(passes, first if found is None else found, hopeless_below())
+    untried = any(units not in trials for units in range(hopeless_below(), least))
+    if not passes(least):
+        last = trials[max(units for units in trials if units * unit <= _MOST_FOR_GE)]
+        return Fit(resource, None, last.problem, untried, len(trials), last.notes)
+    while least and passes(least - 1):  # a snapshot's floor is known, but was never run
+        least -= 1
+    problem = trials[least - 1].problem if least else ""
+    return Fit(resource, least * unit, problem, untried, len(trials), trials[least].notes)
 
 
 def _load(source: Source) -> Scenario | Snapshot:
     if isinstance(source, Scenario | Snapshot):
         return source
     try:
-        with Path(source).open("rb") as file:
+        with Path(source).expanduser().open("rb") as file:
             is_snapshot = file.read(1) == _PICKLE_START
-    except (OSError, ValueError):
+    except (OSError, ValueError, RuntimeError):
         is_snapshot = False  # a name in the gallery, or a mistake that loading will explain
-    return load_snapshot(source) if is_snapshot else Scenario.load(source)
+    return load_snapshot(Path(source).expanduser()) if is_snapshot else Scenario.load(source)
 
 
 def _ever_larger(start: int, resource: str) -> Iterator[int]:
     unit, most = UNITS[resource], _MOST[resource]
     amounts = {min(max(start, unit) * 4**power, most) for power in range(12)}
-    if resource == "memory" and start < _MOST_FOR_GE:
+    if resource == "memory":
         amounts.add(_MOST_FOR_GE)
     return (-(-amount // unit) for amount in sorted(amounts))
 
@@ -157,40 +169,24 @@ def _try_scenario(scenario: Scenario, resource: str, amount: int, no_evictions: 
     except LimitError:
         raise
     except InputError as error:  # too small even for a context
-        return _Trial(str(error), is_final=True)
+        return _Trial(str(error), is_final=amount <= _MOST_FOR_GE)
     trace = smaller.run()
     failed, evicted = failures(trace), evictions(trace)
-    rigid = not (trace.allocations["backs"] != "").any() or resource != "memory"
     if len(evicted) and no_evictions:
         model, other, step = evicted[["model", "evicted_for", "step"]].iloc[0]
         if failed.empty or step < failed["step"].iloc[0]:
-            return _Trial(f"{model!r} is evicted for {other!r}.", rigid)
+            return _Trial(f"{model!r} is evicted for {other!r}.", is_rigid(trace, resource))
     if len(failed):
-        step, operation, subject, message = failed[
-            ["step", "operation", "subject", "message"]
-        ].iloc[0]
-        is_final = rigid and (no_evictions or _nothing_left_to_evict(trace, step, subject))
-        return _Trial(f"{operation} fails: {message}", is_final and _is_shortage(trace, resource))
+        first = failed.iloc[0]
+        final = amount <= _MOST_FOR_GE and is_final(trace, resource, first["step"], no_evictions)
+        at_limit = amount == _MOST_FOR_GE and first["reason"] == "memory" and len(trace.definitions)
+        limit = (f"GE refuses a device of more than {format_size(amount)}.",) if at_limit else ()
+        return _Trial(f"{first['operation']} fails: {first['message']}", final, limit)
     dropped = int((trace.requests["status"] == "dropped").sum())
     notes = [f"That is with {format_count(len(evicted), 'eviction')}."] if len(evicted) else []
     if dropped:
         notes.append(f"GE drops {format_count(dropped, 'request')}, which is not an error to it.")
     return _Trial("", notes=tuple(notes))
-
-
-def _is_shortage(trace: Trace, resource: str) -> bool:
-    return failures(trace)["reason"].iloc[0] in (resource.removesuffix("s"), "neighbour")
-
-
-def _nothing_left_to_evict(trace: Trace, step: int, subject: str) -> bool:
-    """Then less room cannot help by evicting something sooner, unless timing frees it."""
-    models = trace.models.rename(columns={"ready_step": "first_step", "end_step": "last_step"})
-    residents = live_at(models.dropna(subset="first_step"), step)["name"]
-    definitions = trace.definitions
-    pinned = definitions.loc[definitions["hccl"], "name"]
-    return bool(
-        residents.isin([*pinned, subject]).all() and trace.neighbours["last_step"].count() == 0
-    )
 
 
 def _amount(resource: str, amount: int) -> str:

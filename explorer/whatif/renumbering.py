@@ -1,19 +1,20 @@
 """The graph ids under which GE's own eviction order loses the least time to reloads."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import chain, permutations, product
 from typing import Any, NamedTuple
 
 from explorer.analysis.latency import service
-from explorer.analysis.summary import evictions, failures
+from explorer.analysis.summary import failures
+from explorer.errors import InputError
 from explorer.scenario import Scenario
 from explorer.trace import Trace
 from explorer.units import format_count, format_duration
 
-MOST_MODELS_EXACTLY = 6
-MAX_RUNS = 720
+MAX_RUNS = 720  # the numberings of six models
 
 Order = tuple[str, ...]  # model names by ascending graph id
 
@@ -54,16 +55,19 @@ class Renumbering:
 def renumber(
     scenario: Scenario | str | os.PathLike[str], progress: Callable[[int], object] | None = None
 ) -> Renumbering:
-    """Search by running the scenario: exactly up to six models, and beyond by local moves.
+    """Search by running the scenario: exactly up to 720 numberings, and beyond by local moves.
 
     `progress(runs)` is called after each run.
     """
     given = scenario if isinstance(scenario, Scenario) else Scenario.load(scenario)
     search = _Search(given.with_settings({"executor.eviction": "graph_id"}), progress)
     best = search.present
-    exact = len(best) <= MOST_MODELS_EXACTLY or search.before.reloads + search.before.failures == 0
-    if len(best) <= MOST_MODELS_EXACTLY:
-        best = min(permutations(best), key=search.cost)
+    # Only the order within a device matters.
+    few = math.prod(math.factorial(len(names)) for names in search.by_device) <= MAX_RUNS
+    exact = few or search.before.reloads + search.before.failures == 0
+    if few:
+        orders = product(*map(permutations, search.by_device))
+        best = min((tuple(chain(*parts)) for parts in orders), key=search.cost)
     elif not exact:
         best = _descend(search, min(best, search.busiest_last, key=search.cost))
     if search.cost(best) == search.before:
@@ -82,9 +86,10 @@ class _Search:
         self._progress = progress
         self._known: list[tuple[set[tuple[str, str]], Cost]] = []
         trace = scenario.run()
-        defined = trace.definitions.sort_values("graph_id", kind="stable")
+        defined = trace.definitions.sort_values(["device", "graph_id"], kind="stable")
         self.present_ids = dict(zip(defined["name"], defined["graph_id"].tolist(), strict=True))
         self.present: Order = tuple(self.present_ids)
+        self.by_device = [list(rows["name"]) for _, rows in defined.groupby("device")]
         asked = trace.requests["model"].value_counts()
         self.busiest_last = tuple(sorted(self.present, key=lambda name: asked.get(name, 0)))
         self.before = self._learn(self.present, trace)
@@ -94,7 +99,13 @@ class _Search:
         return len(self._known)
 
     def numbered(self, order: Order) -> Scenario:
-        return self.scenario.with_settings({f"models.{x}.id": id for id, x in enumerate(order)})
+        try:
+            return self.scenario.with_settings({f"models.{x}.id": id for id, x in enumerate(order)})
+        except InputError as error:
+            raise InputError(
+                f"only models listed under `models` can be renumbered, so move those of `add` "
+                f"steps there, with `compile: false` ({error})"
+            ) from None
 
     def cost(self, order: Order) -> Cost:
         rank = {name: index for index, name in enumerate(order)}
@@ -114,14 +125,14 @@ class _Search:
 
 
 def _choices(trace: Trace) -> Iterator[tuple[str, str]]:
-    """Each victim, paired with each model that was resident when it was evicted."""
-    evicted = evictions(trace)
+    """Each victim, paired with each model that was resident on its device at the time."""
+    evicted = trace.decisions[trace.decisions["role"] == "evicted"]
     stays = trace.models.dropna(subset="ready_step").fillna({"end_step": trace.steps})
-    for name, rows in stays.groupby("name"):
-        steps = evicted["step"].to_numpy()
+    steps = evicted["step"].to_numpy()
+    for (name, device), rows in stays.groupby(["name", "device"], observed=True):
         began = rows["ready_step"].sort_values().searchsorted(steps)
         ended = rows["end_step"].sort_values().searchsorted(steps)
-        for victim in evicted.loc[began > ended, "model"].unique():
+        for victim in evicted.loc[(began > ended) & (evicted["device"] == device), "term"].unique():
             yield victim, str(name)
 
 

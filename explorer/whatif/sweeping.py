@@ -16,10 +16,12 @@ from tqdm.auto import tqdm
 
 from explorer.analysis.outcome import FIGURES, outcome
 from explorer.errors import ExplorerError, InputError, LimitError, at
+from explorer.ge.eviction import order_name
 from explorer.scenario import Scenario
 from explorer.units import parse_count
 
 MAX_POINTS = 100_000
+_EVICTION = "executor.eviction"
 
 Point = dict[str, Any]
 Row = dict[str, Any]
@@ -42,7 +44,9 @@ def sweep(
     cannot run has its `error`. Ctrl-C returns the rows finished so far, with a warning.
     """
     base = scenario if isinstance(scenario, Scenario) else Scenario.load(scenario)
-    axes = _axes(grid or {}, seeds)
+    if not (executor is None or hasattr(executor, "submit")):
+        raise InputError(f"executor: {executor!r} is not a concurrent.futures.Executor")
+    axes = _axes({} if grid is None else grid, seeds)
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     with at("workers"):
         count = min(parse_count(workers or loky.cpu_count(), 4096), len(points))
@@ -69,8 +73,10 @@ def sweep(
 
 
 def run_point(scenario: Scenario, point: Point) -> Row:
+    own = point[_EVICTION] if callable(point.get(_EVICTION)) else None
+    settings = point | {_EVICTION: None} if own else point
     try:
-        return {**outcome(scenario.with_settings(point).run()), "error": ""}
+        return {**outcome(scenario.with_settings(settings).run(eviction=own)), "error": ""}
     except Exception as error:
         return _failed(error)
 
@@ -83,6 +89,8 @@ def _failed(error: BaseException) -> Row:
 def _axes(
     grid: Mapping[str, Iterable[Any]], seeds: int | Iterable[int] | None
 ) -> dict[str, Sequence[Any]]:
+    if not (isinstance(grid, Mapping) and all(isinstance(key, str) for key in grid)):
+        raise InputError("the grid maps keys to values: {'device.memory': ['24 GiB', '32 GiB']}")
     given = dict(grid)
     if seeds is not None:
         if "seed" in given:
@@ -126,9 +134,13 @@ def _on_processes(count: int, scenario: Scenario, points: list[Point]) -> Rows:
 
 
 def _table(keys: list[str], finished: list[tuple[Point, Row]]) -> pd.DataFrame:
-    settings = {key: pd.Series([point[key] for point, _ in finished]) for key in keys}
+    settings = {key: pd.Series([_shown(point[key]) for point, _ in finished]) for key in keys}
     figures = {
         name: pd.Series([row.get(name) for _, row in finished], dtype=dtype)
         for name, dtype in (FIGURES | {"error": "str"}).items()
     }
     return pd.DataFrame(settings | figures)
+
+
+def _shown(value: Any) -> Any:
+    return order_name(value) if callable(value) else value

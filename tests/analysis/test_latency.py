@@ -57,3 +57,13 @@ def test_a_trace_without_requests_gives_empty_tables():
     trace = simulation().trace
     assert request_latency(trace).empty and model_latency(trace).empty
     assert service(trace) == Service(0, 0, None, 0, 0)
+
+
+def test_a_further_instance_is_no_reload_until_it_has_been_evicted():
+    sim = simulation()
+    sim.ge.add(ex.Model("pair", weights="5 GiB"), instances=2)
+    for name in ("pair", "a"):
+        sim.ge.load(name)
+    assert service(sim.trace).reloads == 0
+    sim.ge.load("pair")
+    assert (service(sim.trace).reloads, service(sim.trace).reload_ns) == (2, 1000 * MS)

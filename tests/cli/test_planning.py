@@ -49,6 +49,16 @@ def test_sweep_crosses_lists_and_keeps_single_values_fixed(command):
     assert "'fifo'" in grid["error"][2]
 
 
+def test_sweep_applies_settings_in_the_order_given(command):
+    result = command(
+        *("sweep", "s.yaml", "--workers", "1", "--json", "--set", "device=910B4,910B2"),
+        *("--set", "device.memory=16GiB", "--set", "script=[run: a, run: b, run: a]"),
+    )
+    rows = json.loads(result.out)["rows"]
+    assert [(row["device"], row["evictions"]) for row in rows] == [("910B4", 2), ("910B2", 2)]
+    assert "device.memory" not in rows[0]
+
+
 def test_a_sweep_in_which_nothing_runs_is_bad_input(command):
     result = command("sweep", "s.yaml", "--workers", "1", "--set", "device.memroy=1GiB,2GiB")
     assert (result.status, "did you mean 'memory'" in result.err) == (2, True)

@@ -66,23 +66,23 @@ class Replay:
         self.tensors = {
             name: DeviceTensor(
                 name,
-                given["size"],
+                given.get("size", 0),
                 given.get("ref_count"),
                 given.get("dynamic_ref_count"),
                 unused=given.get("not_used", False),
                 held_by_value_node=given.get("held_by_value_node", False),
             )
-            for name, given in setup["tensors"].items()
+            for name, given in setup.get("tensors", {}).items()
         }
         self.plans = {name: self.plan(name, x) for name, x in setup.get("somas", {}).items()}
 
     def plan(self, name, given):
-        merged = {block["offset"]: block["size"] for block in given["merged_blocks"]}
+        merged = {x.get("offset", 0): x["size"] for x in given.get("merged_blocks", ())}
         outputs = [
-            SomasOutput(tensor := self.tensors[output["tensor"]], output["offset"], tensor.size)
-            for output in given["outputs"]
+            SomasOutput(tensor := self.tensors[x["tensor"]], x.get("offset", 0), tensor.size)
+            for x in given.get("outputs", ())
         ]
-        return SomasInfo(name, 0, given["whole_block_size"], merged, outputs)
+        return SomasInfo(name, 0, given.get("whole_block_size", 0), merged, outputs)
 
     def apply(self, step):
         self.memory.throws = step.get("fault") == "allocator_throws"
@@ -132,7 +132,8 @@ class Replay:
             case "wait":
                 actor.wait(sender)
             case "add_dynamic_refs":
-                self.tensors[step["tensor"]].dynamic_count += step["count"]
+                if (tensor := self.tensors[step["tensor"]]).dynamic_count is not None:
+                    tensor.dynamic_count += step.get("count", 0)
             case "attach_external":
                 tensor = self.tensors[step["tensor"]]
                 tensor.block, tensor.from_pool = block_of(tensor.size), False

@@ -8,11 +8,14 @@ from explorer.mindspore.arena import Arena, arena_size
 from explorer.mindspore.buffers import IDLE, USED, USED_BY_EVENT
 from explorer.mindspore.memory import padded
 from explorer.mindspore.pool import DynamicPool, Part
-from explorer.mindspore.settings import PoolModes
+from explorer.mindspore.settings import DEFAULT_BLOCK_SIZE, PoolModes
 from explorer.mindspore.status import Reporter
 from explorer.mindspore.streams import StreamTable
 from explorer.mindspore.tracker import Label, Tracker
 from tests.conformance.cases import each_case
+
+NUMBERS = ("size", "stream", "delta", "task", "memory_stream")
+OMITTED = dict.fromkeys(NUMBERS, 0) | dict.fromkeys(("ids", "free", "keep"), ())
 
 
 def part(size):
@@ -22,12 +25,12 @@ def part(size):
 class Replay:
     def __init__(self, acl, setup):
         report = Reporter(acl.engine, 0, "mindspore")
-        self.arena = Arena(acl, report, arena_size(acl, report, setup["max_device_memory"]))
-        flags = [setup[name] for name in ("task_sink", "exact_growth", "recycle_mode")]
-        modes = PoolModes(setup["mempool_block_size"], *flags)
+        self.arena = Arena(acl, report, arena_size(acl, report, setup.get("max_device_memory")))
+        flags = [setup.get(name, False) for name in ("task_sink", "exact_growth", "recycle_mode")]
+        modes = PoolModes(setup.get("mempool_block_size", DEFAULT_BLOCK_SIZE), *flags)
         streams = StreamTable(acl, "mindspore")
         self.pool = DynamicPool(report, self.arena, modes, streams, Tracker(report))
-        self.pad = padded if setup["ascend_padding"] else int
+        self.pad = padded if setup.get("ascend_padding") else int
         self.addresses = {}
 
     @property
@@ -35,7 +38,7 @@ class Replay:
         return sorted((b for p in self.pool.pools for b in p.blocks), key=lambda b: b.memory.id)
 
     def apply(self, step):
-        known = len(self.blocks)
+        step, known = OMITTED | step, len(self.blocks)
         seen = getattr(self, step["op"])(step) or {}
         for block in self.blocks[known:]:
             seen["new_block"] = {
@@ -75,16 +78,18 @@ class Replay:
         return {"at": list(map(self.place, step["ids"], rows))} if rows else {"oom": True}
 
     def free(self, step):
-        self.pool.free(self.addresses[step["id"]] + step.get("delta", 0))
+        self.pool.free(self.addresses[step["id"]] + step["delta"])
 
     def free_part(self, step):
-        keeps = [(self.addresses[k["in"]] + k["delta"], part(k["size"])) for k in step["keep"]]
+        keeps = [
+            (self.addresses[k["in"]] + k.get("delta", 0), part(k["size"])) for k in step["keep"]
+        ]
         rows = self.pool.free_part([self.addresses[id] for id in step["free"]], keeps)
         return {"at": [self.place(k["id"], row) for k, row in zip(step["keep"], rows, strict=True)]}
 
     def record_event(self, step):
         addresses = [(step["memory_stream"], self.addresses[id]) for id in step["ids"]]
-        self.pool.record_event(step["task"], step["user_stream"], addresses)
+        self.pool.record_event(step["task"], step.get("user_stream", 0), addresses)
 
     def wait_event(self, step):
         self.pool.wait_event(step["task"], step["memory_stream"], step.get("user_stream"))

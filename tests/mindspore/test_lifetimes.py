@@ -94,6 +94,7 @@ def test_a_file_may_be_saved_by_a_spreadsheet_and_have_units(read):
         ("a,3,3,1", r"line 2: upper \(3\) must be above lower"),
         ("a,0,1,1\na,1,2,1", "line 3: the id 'a' is used twice"),
         ("a,0,1,1\nTotal,0,1,1", "line 3, id: 'Total' looks like a row of totals"),
+        ("a,0,1,1\nb,0,1,2\nSum,0,1,3", "line 4, id: 'Sum' looks like a row of totals"),
         ("a,0,1,-1", "negative"),
         ("a,0,1,1.024", "line 2, size"),
         ("a,0,1,1.000\nb,0,1,1 KiB", "line 2, size"),
@@ -104,6 +105,15 @@ def test_a_file_may_be_saved_by_a_spreadsheet_and_have_units(read):
 def test_a_bad_row_is_named(read, rows, message):
     with pytest.raises(InputError, match=message):
         read("id,lower,upper,size\n" + rows)
+
+
+def test_an_operator_may_be_called_sum(read):
+    assert read("id,lower,upper,size\nmul,0,2,64\nsum,1,3,8")[1] == ("sum", 1, 3, 8)
+
+
+def test_joined_profiles_keep_their_devices_apart(read):
+    text = PROFILE + "0,a,0,7,0,1,1\n" + PROFILE + "1,a,0,7,0,1,2\n"
+    assert read(text, "1:7") == [("a", 0, 2, 2048)]
 
 
 def test_a_profiled_buffer_lives_through_its_last_node(read):

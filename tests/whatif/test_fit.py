@@ -56,7 +56,7 @@ def test_the_answer_may_be_above_the_present_card():
 def test_a_failure_that_no_memory_cures_is_reported():
     result = fit(PAIR.with_settings({"models.a.streams": 5000}))
     assert result.amount is None
-    assert "No amount of memory is enough" in str(result)
+    assert str(result).startswith("No amount of memory is enough")
     assert "5,001 streams" in result.problem
 
 
@@ -71,6 +71,41 @@ def test_less_memory_can_help_by_evicting_sooner():
     """)
     assert failures(scenario, memory="20 GiB")
     assert fit(scenario).amount == 14 * GiB + 4 * MiB
+
+
+def test_less_memory_can_cure_a_lack_of_streams():
+    # 1 + 15 + 2 streams are in use if both stay. Evicting `a` for memory leaves 17 free.
+    scenario = ex.Scenario.from_yaml("""
+    device: {streams: 20}
+    models: [{name: a, weights: 10 GiB, streams: 14}, {name: b, weights: 10 GiB}]
+    script: [run: a, run: b, {repeat: {times: 8, script: [create_stream]}}]
+    """)
+    assert fit(scenario).amount == 10 * GiB + 2 * MiB
+
+
+def test_less_memory_can_help_by_delaying_a_load_past_another_threads_buffer():
+    # With 12.7 GiB, the first amount to fail, `c` meets the buffer and nothing is left to evict.
+    # With under 12.38 GiB, `a` and `b` are reloaded first, and by then the buffer is gone.
+    scenario = ex.Scenario.from_yaml("""
+    device: {memory: 25.4 GiB}
+    models: [{name: a, weights: 6 GiB}, {name: b, weights: 6 GiB}, {name: c, weights: 12.25 GiB}]
+    threads: {other: [sleep: 320 ms, {malloc: {name: x, size: 512 MiB}}, sleep: 200 ms, free: x]}
+    script: [run: a, run: b, run: a, run: b, run: c]
+    """)
+    assert failures(scenario, memory="12.7 GiB")
+    assert fit(scenario).amount == 12.25 * GiB + 2 * MiB
+
+
+def test_models_on_another_device_leave_no_doubt():
+    settings = {"device": ["910B4", "910B4"], "models.b.device": 1}
+    result = fit(PAIR.with_settings(settings))
+    assert (result.amount, result.smaller_might_pass) == (11.5 * GiB + 2 * MiB, False)
+
+
+def test_a_card_larger_than_ge_accepts_still_gets_an_answer():
+    assert fit(PAIR.with_settings({"device.memory": "300 GB"})).amount == 11.5 * GiB + 2 * MiB
+    result = fit(PAIR.with_settings({"models.a.weights": "400 GiB"}))
+    assert (result.amount, result.notes) == (None, ("GE refuses a device of more than 264.0 GiB.",))
 
 
 def test_probing_moves_down_from_a_boundary_to_a_lower_one():

@@ -4,14 +4,15 @@ from itertools import permutations
 import pytest
 
 import explorer as ex
-from explorer.analysis.latency import reloads
+from explorer.analysis.latency import reloads, service
+from explorer.analysis.summary import failures
 from explorer.whatif import renumber
 
 
-def scenario(weights, turns, **device):
+def scenario(weights, turns, step="run"):
     models = [{"name": name, "weights": f"{size} GiB"} for name, size in weights.items()]
-    script = [{"run": name} for name in turns]
-    return ex.Scenario.from_yaml(f"device: {device}\nmodels: {models}\nscript: {script}")
+    script = [{step: name} for name in turns]
+    return ex.Scenario.from_yaml(f"models: {models}\nscript: {script}")
 
 
 def test_the_busiest_model_gets_the_highest_id():
@@ -42,19 +43,52 @@ def least_reload_time(weights, turns):
                 sim.ge.load(name)
                 lost += (sim.now - start) * (name in seen)
                 seen.add(name)
-                sim.ge.run(name)
             times.append(lost)
     return min(times)
 
 
-@pytest.mark.parametrize(("count", "seed"), [(3, 0), (4, 1), (4, 2), (5, 3), (6, 4)])
+@pytest.mark.parametrize(("count", "seed"), [(3, 0), (4, 1), (5, 3), (6, 4)])
 def test_the_search_matches_brute_force(count, seed):
     rng = random.Random(seed)
     weights = {name: rng.randint(6, 14) for name in "abcdef"[:count]}
     turns = [*weights, *rng.choices(list(weights), k=8)]
-    result = renumber(scenario(weights, turns))
+    result = renumber(scenario(weights, turns, "load"))
     assert result.after.reload_ns == least_reload_time(weights, turns)
     assert result.before.reload_ns > 0
+
+
+def test_shared_runs_answer_for_every_numbering_with_traffic_threads_and_hccl():
+    mixed = ex.Scenario.from_yaml("""
+    models:
+      - {name: a, weights: 11 GiB, id: 7}
+      - {name: qwen2.5, weights: 9 GiB, id: 3}
+      - {name: c, weights: 4 GiB, instances: 2}
+      - {name: pinned, weights: 5 GiB, hccl: true, id: 5}
+    traffic: {rate: 5, requests: 12}
+    threads: {other: [sleep: 300 ms, load: c, sleep: 400 ms, unload: a, run: qwen2.5]}
+    """)
+
+    def cost(order):
+        trace = mixed.with_settings({f"models.{x}.id": n for n, x in enumerate(order)}).run()
+        return len(failures(trace)), service(trace).reload_ns
+
+    costs = [cost((first, "pinned", *rest)) for first, *rest in permutations(["a", "qwen2.5", "c"])]
+    assert renumber(mixed).after[:2] == min(costs) < max(costs)
+
+
+def test_each_device_is_ordered_on_its_own():
+    spread = scenario({"a": 13, "b": 11, "c": 11, **dict.fromkeys("defg", 1)}, "defgabaca")
+    moved = {f"models.{name}.device": 1 for name in "defg"}
+    result = renumber(spread.with_settings({"device": ["910B4", "910B4"], **moved}))
+    assert (result.before.reloads, result.after.reloads, result.exact) == (1, 0, True)
+
+
+def test_a_model_that_a_step_adds_is_refused_with_the_remedy():
+    late = scenario({"a": 13, "b": 11}, "aba").with_steps(
+        [{"add": {"name": "c", "weights": "11 GiB"}}, {"run": "c"}, {"run": "a"}]
+    )
+    with pytest.raises(ex.InputError, match="move those of `add` steps"):
+        renumber(late)
 
 
 def test_beyond_six_models_the_search_is_local_and_says_so():

@@ -42,6 +42,20 @@ def test_the_grid_is_crossed_with_the_seeds():
     assert table["duration_ns"].nunique() == 2
 
 
+def test_an_eviction_order_may_be_a_function():
+    def highest_id(candidate):
+        return -candidate.graph_id
+
+    three = ex.Scenario.from_yaml(
+        PAIR + "  - {name: c, weights: 10 GiB}\nscript: [run: a, run: b, run: c, run: a]"
+    )
+    table = sweep(three, {"executor.eviction": ["graph_id", highest_id]}, workers=1)
+    assert table[["executor.eviction", "reloads"]].to_numpy().tolist() == [
+        ["graph_id", 1],
+        ["highest_id", 0],
+    ]
+
+
 def test_frames_are_identical_serially_on_processes_and_on_dask():
     serial = sweep(TRAFFIC, MEMORY, seeds=2, workers=1)
     pd.testing.assert_frame_equal(sweep(TRAFFIC, MEMORY, seeds=2, workers=2), serial)
@@ -94,5 +108,9 @@ def test_ctrl_c_stops_the_processes_of_a_script_without_a_main_guard(tmp_path):
 def test_a_grid_must_be_neither_empty_nor_vast():
     with pytest.raises(ex.InputError, match="no values"):
         sweep(TURNS, {"seed": []})
+    with pytest.raises(ex.InputError, match="maps keys to values"):
+        sweep(TURNS, ["device.memory"])
+    with pytest.raises(ex.InputError, match="executor: 'dask'"):
+        sweep(TURNS, executor="dask")
     with pytest.raises(LimitError, match="100,000 points"):
         sweep(TURNS, {"device.streams": range(10**12)})

@@ -18,8 +18,9 @@ from explorer.trace.tables import TextTable, column_key, header_keys, read_table
 from explorer.units import MAX_SIZE, KiB, parse_count, parse_size
 
 _START, _END, _KIB = "Node Index Start", "Node Index End", "Size(KB)"
-_NAME, _MODEL, _GRAPH = "Op Name", "Model Name", "Graph ID"
-_TOTALS = ("total", "totals", "sum", "subtotal", "grand total", "合计", "总计")
+_NAME, _DEVICE, _MODEL, _GRAPH = "Op Name", "Device_id", "Model Name", "Graph ID"
+_TOTALS = ("total", "totals", "subtotal", "grand total", "合计", "总计")
+_IS_A_TOTAL = "looks like a row of totals; remove it, or rename the id"
 _DECIMAL = re.compile(r"[0-9]{1,30}(\.[0-9]{0,30})?([eE]-[0-9]{1,3})?")
 
 
@@ -50,17 +51,30 @@ def read_lifetimes(path: str | os.PathLike[str], graph: str | int | None = None)
 
     `graph` picks one of several graphs in the latter: its id, or "model/id" for a subgraph.
     """
+    graphs = read_graphs(path, graph)
+    if len(graphs) > 1:
+        raise InputError(
+            f"{Path(path).name}: it holds {len(graphs)} graphs, each with its own memory; choose "
+            "one graph from " + ", ".join(list(graphs)[:40])
+        )
+    return next(iter(graphs.values()))
+
+
+def read_graphs(
+    path: str | os.PathLike[str], graph: str | int | None = None
+) -> dict[str, list[Lifetime]]:
+    """The buffers of every graph in a file, or of `graph` alone. A plain file's is named ""."""
     source = Path(path)
     if column_key(_START) in header_keys(source):
-        table = read_table(source, (_NAME, _START, _END, _KIB), (_MODEL, _GRAPH))
-        lifetimes = _from_profile(table, graph)
+        table = read_table(source, (_NAME, _START, _END, _KIB), (_DEVICE, _MODEL, _GRAPH))
+        graphs = _from_profile(table, graph)
     elif graph is not None:
         raise InputError(f"{source.name}: only a static_op_mem.csv has graphs to choose from")
     else:
-        lifetimes = _from_plain(read_table(source, Lifetime._fields))
-    if not lifetimes:
+        graphs = {"": _from_plain(read_table(source, Lifetime._fields))}
+    if not any(graphs.values()):
         raise InputError(f"{source.name}: there are no buffers under the header")
-    return lifetimes
+    return graphs
 
 
 def _add(lifetimes: dict[str, Lifetime], row: Iterable[Any]) -> None:
@@ -86,9 +100,10 @@ def _add(lifetimes: dict[str, Lifetime], row: Iterable[Any]) -> None:
 def _from_plain(table: TextTable) -> list[Lifetime]:
     with at(table.name):
         check_count(len(table))
-    for row, name in enumerate(table.text("id")):
-        if name.casefold().rstrip(":") in _TOTALS:
-            raise table.error(row, "id", "looks like a row of totals; remove it, or rename the id")
+    ids = [name.casefold().rstrip(":") for name in table.text("id")]
+    for row, name in enumerate(ids):
+        if name in _TOTALS:
+            raise table.error(row, "id", _IS_A_TOTAL)
     cells = table.text("size")
     with_units = any(cell[-1:].isalpha() for cell in cells)
     for row, cell in enumerate(cells if with_units else ()):
@@ -104,15 +119,30 @@ def _from_plain(table: TextTable) -> list[Lifetime]:
     for line, values in zip(table.lines, zip(*columns, strict=True), strict=True):
         with at(f"{table.name}, line {line}"):
             _add(lifetimes, values)
-    return list(lifetimes.values())
+    buffers = list(lifetimes.values())
+    total = sum(buffer.size for buffer in buffers)
+    for row, name in enumerate(ids):
+        if name == "sum" and 2 * buffers[row].size == total:  # otherwise it is the operator
+            raise table.error(row, "id", _IS_A_TOTAL)
+    return buffers
 
 
-def _from_profile(table: TextTable, graph: str | int | None) -> list[Lifetime]:
-    names = table.text(_NAME).tolist()
-    rows = [row for row in _rows_of_graph(table, graph) if names[row].upper() != "TOTAL"]
+def _from_profile(table: TextTable, graph: str | int | None) -> dict[str, list[Lifetime]]:
+    table = table.select(np.strings.upper(table.text(_NAME)) != "TOTAL")
+    graphs = _rows_by_graph(table)
     with at(table.name):
-        check_count(len(rows))
-    starts, ends = table.integers(_START).tolist(), table.integers(_END).tolist()
+        if graph is not None:
+            if (chosen := str(graph).strip()) not in graphs:
+                raise unknown_name("graph", graph, graphs)
+            graphs = {chosen: graphs[chosen]}
+        check_count(sum(map(len, graphs.values())))
+    columns = table.text(_NAME).tolist(), *(table.integers(x).tolist() for x in (_START, _END))
+    return {name: _buffers(table, rows, *columns) for name, rows in graphs.items()}
+
+
+def _buffers(
+    table: TextTable, rows: list[int], names: list[str], starts: list[int], ends: list[int]
+) -> list[Lifetime]:
     lifetimes: dict[str, Lifetime] = {}
     repeats: Counter[str] = Counter()
     for row in rows:
@@ -129,21 +159,17 @@ def _from_profile(table: TextTable, graph: str | int | None) -> list[Lifetime]:
     return list(lifetimes.values())
 
 
-def _rows_of_graph(table: TextTable, graph: str | int | None) -> list[int]:
+def _rows_by_graph(table: TextTable) -> dict[str, list[int]]:
     ids = table.integers(_GRAPH).tolist() if _GRAPH in table else [0] * len(table)
-    models = table.text(_MODEL).tolist() if _MODEL in table else [""] * len(table)
+    models, devices = (
+        table.text(x).tolist() if x in table else [""] * len(table) for x in (_MODEL, _DEVICE)
+    )
+    joined = len(set(devices)) > 1
     graphs: dict[str, list[int]] = {}
-    for row, (model, id) in enumerate(zip(models, ids, strict=True)):
-        graphs.setdefault(str(id) if model in ("", "0") else f"{model}/{id}", []).append(row)
-    with at(table.name):
-        if graph is None and len(graphs) > 1:
-            raise InputError(
-                f"it holds {len(graphs)} graphs, each with its own memory; choose one graph from "
-                + ", ".join(list(graphs)[:40])
-            )
-        if graph is not None and str(graph).strip() not in graphs:
-            raise unknown_name("graph", graph, graphs)
-    return next(iter(graphs.values()), []) if graph is None else graphs[str(graph).strip()]
+    for row, (device, model, id) in enumerate(zip(devices, models, ids, strict=True)):
+        name = str(id) if model in ("", "0") else f"{model}/{id}"
+        graphs.setdefault(f"{device}:{name}" if joined else name, []).append(row)
+    return graphs
 
 
 def _bytes(table: TextTable, row: int) -> int:
