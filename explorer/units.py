@@ -110,9 +110,17 @@ def parse_path(value: object) -> Path:
     return Path(os.path.expanduser(value))  # noqa: PTH111 (Path's own fails on "~draft.om")
 
 
+def looks_rounded(text: str) -> bool:
+    """Is it a spreadsheet's short form of a longer number, such as 1.69512E+09?"""
+    match = re.fullmatch(r"\s*\d[.,](\d{2,})E\+(\d{1,3})\s*", text)
+    return match is not None and int(match[2]) > len(match[1])
+
+
 def _split(value: object, what: str, example: str) -> tuple[Decimal, str]:
     readable = isinstance(value, str | Real) and not isinstance(value, bool)
     text = str(value).strip().casefold() if readable else ""
+    if isinstance(value, str) and looks_rounded(value):
+        raise InputError(f"{what} {value!r} looks rounded by a spreadsheet; write all its digits")
     if match := _QUANTITY.fullmatch(text):
         return Decimal(match[1].replace(",", "")), match[2]
     if text.startswith("-"):

@@ -36,6 +36,7 @@ def test_sizes_as_people_write_them(written, size):
     ("written", "cause"),
     [
         ("4G", "ambiguous"),
+        ("1.34785E+10", "rounded by a spreadsheet"),
         ("1,500 MiB", "ambiguous"),
         ("1,5 GiB", "ambiguous"),
         (1.5, "not a whole number"),

@@ -11,6 +11,7 @@ import pandas as pd
 from explorer.analysis.usage import Integers, reserved_blocks, running_total
 from explorer.errors import InputError, unknown_name
 from explorer.trace import Trace
+from explorer.units import parse_path
 
 EXPORT_KEY = "npu_explorer"  # says where the snapshot came from; viewers ignore it
 
@@ -46,7 +47,7 @@ def pool_names(trace: Trace) -> list[str]:
 
 def write_snapshot(trace: Trace, path: str | os.PathLike[str], pool: str | None = None) -> Path:
     """Save `snapshot_bytes` to a file."""
-    data, file = snapshot_bytes(trace, pool), Path(path).expanduser()
+    data, file = snapshot_bytes(trace, pool), parse_path(path)
     try:
         file.write_bytes(data)
     except OSError as error:

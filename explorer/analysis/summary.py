@@ -8,14 +8,18 @@ from explorer.analysis.budget import device_budget
 from explorer.analysis.counters import pools_peak, process_peak, samples
 from explorer.analysis.latency import model_latency, service
 from explorer.analysis.usage import busiest_device, innermost_blocks, live_at, peak, reserved_blocks
+from explorer.errors import InputError
 from explorer.trace import Trace
 
 
 def summarize(trace: Trace, device: int | None = None) -> dict[str, Any]:
     """Peaks are those of `device`, by default the busiest. What the trace cannot say is None."""
+    if not isinstance(trace, Trace):
+        raise InputError(f"a summary takes a Trace, such as sim.trace, not {type(trace).__name__}")
     device = busiest_device(trace) if device is None else device
     innermost, reserved = innermost_blocks(trace, device), reserved_blocks(trace, device)
     simulated = trace.source == "simulation"
+    counters_only = trace.source == "profiler" and trace.allocations.empty
 
     def peak_of(blocks: pd.DataFrame, amount: str) -> int | None:
         known = simulated or (len(blocks) and blocks[amount].notna().all())
@@ -34,7 +38,9 @@ def summarize(trace: Trace, device: int | None = None) -> dict[str, Any]:
         "device": device,
         "steps": trace.steps,
         "duration_ns": _duration(trace),
-        "allocations": int(innermost_blocks(trace)["first_step"].count()),
+        "allocations": None
+        if counters_only
+        else int(innermost_blocks(trace)["first_step"].count()),
         "peak_allocated_bytes": allocated,
         "peak_reserved_bytes": taken,
         "peak_requested_bytes": peak_of(innermost, "requested_bytes"),

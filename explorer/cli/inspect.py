@@ -38,7 +38,7 @@ def inspect(
             raise InputError(f"{path}: this is a scenario; simulate it with: {command}") from None
         raise
     if out is not None:
-        trace.to_csv(out.expanduser())
+        trace.to_csv(out)
     save_other_forms(trace, path, chrome_trace=chrome_trace, snapshot=snapshot)
     if scenario is not None:
         import yaml

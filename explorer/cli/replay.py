@@ -46,7 +46,7 @@ def replay(
     with at("--memory"):
         size = None if memory is None else parse_size(memory)
     with progress_bar("Reading") as progress:
-        snapshot = load_snapshot(path.expanduser(), progress)
+        snapshot = load_snapshot(path, progress)
     result = whatif.replay(snapshot, conf, size, device=device, recorded_conf=recorded_conf)
     best = None
     if advice or (advice is None and conf is None):
@@ -55,7 +55,7 @@ def replay(
                 snapshot, size, device=device, recorded_conf=recorded_conf, progress=progress
             )
     if out is not None:
-        result.trace.to_csv(out.expanduser())
+        result.trace.to_csv(out)
     if as_json:
         say_json(result.to_dict() | {"recommendation": best.to_dict() if best else None})
         return

@@ -33,7 +33,7 @@ def run(
     except Interrupted as interrupt:
         trace, interrupted = interrupt.trace, True
     if out is not None:
-        trace.to_csv(out.expanduser())
+        trace.to_csv(out)
     save_other_forms(trace, source, chrome_trace=chrome_trace, snapshot=snapshot)
     show_summary(trace, device, as_json)
     if out is not None:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from explorer.errors import InputError
+from explorer.units import parse_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,8 +55,8 @@ def wrapped(text: str) -> list[str]:
 
 def save(content: bytes, path: Path, *, source: Path) -> None:
     """Write a file whole or not at all, and never over the `source` that it was made from."""
-    target = path.expanduser().resolve()
-    if target == source.expanduser().resolve():
+    target = parse_path(path).resolve()
+    if target == parse_path(source).resolve():
         raise InputError(f"{path}: that is the input; choose another name")
     unfinished = target.parent / f".{target.name}.unfinished"
     try:

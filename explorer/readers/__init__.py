@@ -20,7 +20,7 @@ from explorer.trace import Trace
 from explorer.trace.export import MANIFEST
 from explorer.trace.schema import SCHEMA
 from explorer.trace.tables import MAX_BYTES
-from explorer.units import format_size
+from explorer.units import format_size, parse_path
 
 __all__ = ["open_trace"]
 
@@ -39,7 +39,7 @@ def open_trace(path: str | os.PathLike[str], progress: Progress | None = None) -
     docs/recordings.md lists the files, folders and ZIP archives that open.
     `progress(done, total)` is called now and then. Raises InputError.
     """
-    location = Path(path).expanduser()
+    location = parse_path(path)
     try:
         if location.is_dir():
             with at(location):

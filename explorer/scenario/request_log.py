@@ -10,7 +10,7 @@ from explorer.errors import InputError, unknown_name
 from explorer.scenario.values import spelling
 from explorer.trace.export import GUARD
 from explorer.trace.tables import TextTable, read_table
-from explorer.units import MAX_DURATION, MICROSECOND, parse_duration
+from explorer.units import MAX_DURATION, MICROSECOND, looks_rounded, parse_duration
 
 Arrival = tuple[int, str]  # nanoseconds from the start of the traffic, and the model
 
@@ -77,7 +77,7 @@ def _time(cell: str, unit: int) -> int:
         cell = cell.replace(",", ".")
     if _NUMBER.fullmatch(cell):
         number = Decimal(cell)
-        if number >= _ROUNDED_FROM and int(number.as_tuple().exponent) > 0:
+        if looks_rounded(cell) or (number >= _ROUNDED_FROM and int(number.as_tuple().exponent) > 0):
             raise InputError("was rounded by a spreadsheet")
         if number and not unit:
             raise InputError("has no unit; name the column time_s, time_ms, time_us or time_ns")

@@ -86,6 +86,7 @@ def test_a_request_log_is_replayed_at_its_times(tmp_path, log):
     [
         ("time,model\n1.5,a\n", "line 2, time: '1.5' has no unit"),
         ("time_us,model\n1.69512E+15,a\n", "was rounded by a spreadsheet"),
+        ("time_s,model\n1.69512E+09,a\n", "was rounded by a spreadsheet"),
         ("time_ms;model\n1,500;a\n", "'1,500' is ambiguous"),
         ("time_ms,model\n-1,a\n", "'-1' is not a time"),
         ("time_ms,model\n,a\n", "'' is not a time"),

@@ -13,7 +13,22 @@ from explorer.analysis.findings.upstream_quirk import quirks
 from explorer.analysis.findings.use_after_free import uses_after_free
 from explorer.trace import Trace
 
-__all__ = ["with_findings"]
+__all__ = ["KINDS", "with_findings"]
+
+KINDS = (
+    "deadlock",
+    "use_after_free",
+    "leak",
+    "thrashing",
+    "futile_eviction",
+    "dropped_request",
+    "load_failed",
+    "out_of_memory",
+    "out_of_streams",
+    "out_of_events",
+    "event_id_wait",
+    "upstream_quirk",
+)
 
 # Each finder, and the log kinds without which it has nothing to find.
 _FINDERS = (

@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter, defaultdict
-from pathlib import Path
 from typing import Any
 
 from explorer.analysis.snapshot_export import EXPORT_KEY
@@ -14,7 +13,7 @@ from explorer.readers.snapshot.rebuilding import MAX_ENTRIES, Rebuilder
 from explorer.readers.snapshot.stacks import Stacks
 from explorer.readers.snapshot.unpickling import load_plain
 from explorer.torch_npu.config import PADDING
-from explorer.units import GiB, format_count, format_size
+from explorer.units import GiB, format_count, format_size, parse_path
 
 MAX_FILE_SIZE = GiB
 MAX_DEVICES = 1024
@@ -24,7 +23,7 @@ _BATCH = 20_000  # entries between two reports of progress
 
 def load_snapshot(path: str | os.PathLike[str], progress: Progress | None = None) -> Snapshot:
     """Parse a snapshot file. Only InputError comes out of a bad one, and no code is run."""
-    file = Path(path).expanduser()
+    file = parse_path(path)
     with at(file), collector_paused():
         try:
             if file.stat().st_size > MAX_FILE_SIZE:
