@@ -116,7 +116,10 @@ def test_every_field_of_a_model_is_a_key():
         ("models: [{name: a, om: gone.om}]", "line 1: om: "),
         ("models: [{name: a, weights: 1, device: 1}]", "line 1: device: there is no device 1"),
         (MODELS + "  - {name: a, weights: 1}", "line 4: models: another model is already named"),
-        ("models: [{name: a, weights: 1, id: 1}, {name: b, weights: 1, id: 1}]", "id 1 already"),
+        (
+            "models: [{name: a, weights: 1, id: 1}, {name: b, weights: 1, id: 1}]",
+            "line 1: models: graph id 1 already",
+        ),
         (MODELS + "script:\n- load: aa", "line 5: load: unknown model 'aa'; did you mean 'a'"),
         ("script:\n- laod: a", "line 2: unknown step 'laod'; did you mean 'load'?"),
         ("script:\n- load:a", "line 2: unknown step 'load:a'; put a space after the colon"),
