@@ -1,23 +1,32 @@
 """The dashboard: one trace, one cursor, and the panels that follow it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+import anywidget
 import ipywidgets
 
 from explorer.charts.axis import Axis
 from explorer.charts.scene import Scene
 from explorer.errors import SimulatedError
 from explorer.trace import Trace
-from explorer.widgets.chart import Chart
+from explorer.whatif import recommend
+from explorer.widgets.baseline import Baseline
+from explorer.widgets.comparing import ComparisonStrip
 from explorer.widgets.controls import set_visible
 from explorer.widgets.events import Events
+from explorer.widgets.explain_box import ExplainBox
 from explorer.widgets.live import LiveControls
 from explorer.widgets.markup import tag
 from explorer.widgets.opener import Opener
-from explorer.widgets.panel import Panel
-from explorer.widgets.source import Openable, Source
+from explorer.widgets.pair_chart import PairChart
+from explorer.widgets.panel import Panel, static
+from explorer.widgets.recording_strip import RecordingStrip
+from explorer.widgets.replay_box import ReplayBox
+from explorer.widgets.settings_line import SettingsLine
+from explorer.widgets.source import Openable, Source, is_compiled_model
 from explorer.widgets.state_view import StateView
 from explorer.widgets.story_view import StoryView
 from explorer.widgets.tab_bar import TabBar
@@ -25,21 +34,34 @@ from explorer.widgets.toolbar import Toolbar
 from explorer.widgets.transport import Transport
 
 
-def dashboard(source: Openable = None, *, step: int | None = None) -> "Dashboard":
+def dashboard(
+    source: Openable = None, *, step: int | None = None, baseline: Openable = None
+) -> "Dashboard":
     """Step through a Simulation, Scenario, Trace, gallery name or path in JupyterLab.
 
     With a simulation or scenario, more can be loaded and run from it. The cursor starts at `step`:
-    by default the first of a scenario, and the last that matters of anything else.
+    by default the first of a scenario, and the last that matters of anything else. `baseline` is a
+    second run, of any of those kinds, to compare it with.
     """
-    return Dashboard(source, step)
+    return Dashboard(source, step, baseline)
+
+
+class _Stylesheet(anywidget.AnyWidget):
+    _esm = "export default { render({ el }) { el.hidden = true; } };"
+    _css = static("comparing.css")
 
 
 class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
     """`trace`, `step` and `refresh` are its interface for programs."""
 
     _source: Source | None = None
+    _baseline: Baseline | None = None
 
-    def __init__(self, source: Openable, step: int | None) -> None:
+    def __init__(self, source: Openable, step: int | None, baseline: Openable = None) -> None:
+        if baseline is not None:
+            earlier = Source.of(baseline)
+            self._baseline = Baseline(earlier, follows=False)
+            earlier.close()
         opened = Source.of(source)
         super().__init__()
         self.add_class("npu").add_class("mathjax_ignore")
@@ -47,16 +69,28 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
         self._events = events = Events(self._report)
         self._banner = ipywidgets.HTML().add_class("npu-banner")
         self._bar = ipywidgets.FloatProgress(max=1).add_class("npu-progress")
-        self._opener = Opener(events, self._open, self._progress)
+        self._opener = Opener(events, self._open_file, self._progress)
+        self._explainer = ExplainBox(events)
         self._toolbar = Toolbar(
             events,
             choose=self._open,
-            replay=self._replay,
             pick_device=lambda device: self._show(self._shown, self._step, device),
+            toggle_explainer=self._explainer.toggle,
             toggle_opener=self._opener.toggle,
         )
+        self._settings = SettingsLine(events, self._replay)
+        self._recording = RecordingStrip(events, self._simulate_models)
+        self._replays = ReplayBox(
+            events, predict=self._predict, recommend=self._recommend, leave=self._show_recording
+        )
+        self._comparison = ComparisonStrip(
+            events,
+            go_to=self._go_to,
+            pin=lambda: self._compare_with(Baseline(self._shown, follows=True)),
+            drop=lambda: self._compare_with(None),
+        )
         self._transport = Transport(events, self._go_to, self._use_axis)
-        self._chart = Chart(events, self._click)
+        self._chart = PairChart(events, self._click)
         self._story = Panel("npu-story", events, self._go_to)
         self._state = Panel("npu-state", events, self._go_to)
         self._live = LiveControls(events, self._act)
@@ -68,10 +102,16 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             self._bar,
             self._toolbar.widget,
             self._opener.widget,
-            self._transport.widget,
+            self._explainer.widget,
+            self._settings.widget,
+            self._recording.widget,
+            self._replays.widget,
             self._banner,
+            self._comparison.widget,
+            self._transport.widget,
             ipywidgets.HBox([left, right]).add_class("npu-body"),
             self._notes,
+            _Stylesheet(),
         ]
         self._report("")
         self._show(opened, opened.first_shown if step is None else step)
@@ -100,6 +140,7 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
     def close(self) -> None:
         if self._source:
             self._source.close()
+        self._set_baseline(None)
         super().close()
 
     @property
@@ -112,14 +153,26 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
         if self._source and self._source is not source:
             self._source.close()
         self._source, self._scene = source, scene
+        baseline = self._baseline
+        with self._events.muted():
+            self._transport.show(scene, baseline.trace if baseline else None)
+        # The chart comes first, since it gives the two runs one palette.
+        if baseline:
+            names = baseline.names(source)
+            self._chart.show_pair(baseline.trace, scene, names, self._transport.by.value)
+            self._comparison.show(baseline.trace, scene, names)
+        else:
+            self._chart.show(scene, self._transport.by.value)
+            self._comparison.hide()
         self._story_view = StoryView(scene, source.description)
         self._state_view = StateView(scene)
         with self._events.muted():
             self._toolbar.show(source, scene)
-            self._transport.show(scene)
+            self._settings.show(source, scene)
+            self._recording.show(source, scene)
+            self._replays.show(source)
             self._live.show(source, scene)
             self._tabs.show(scene)
-        self._chart.show(scene, self._transport.by.value)
         self._notes.value = tag("p", " ".join(scene.trace.notes))
         if step is None:
             step = scene.moments.outcome
@@ -145,20 +198,78 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
     def _open(self, given: Openable) -> None:
         with self._working():
             source = Source.of(given, self._progress)
+            self._set_baseline(None)
             self._show(source, source.first_shown)
+
+    def _open_file(self, given: Path | str) -> None:
+        path, device = Path(given).expanduser(), self._scene.device
+        if self._shown.simulation and is_compiled_model(path):
+            self._extend(lambda source: source.add(path, device))
+            added = self.trace.definitions.iloc[-1]
+            self._live.model.value = added["name"]
+            self._go_to(added["step"])
+        else:
+            self._open(given)
+
+    def _simulate_models(self) -> None:
+        self._open(self._shown.models_as_scenario(self._scene.device))
 
     def _replay(self, settings: dict[str, Any]) -> None:
         with self._working():
             source = self._shown.replayed(settings, self._progress)
+            self._baseline = self._baseline or Baseline(self._shown, follows=True)
             at_end = self._step >= self._scene.moments.outcome
             self._show(source, None if at_end else self._step, self._scene.device)
 
+    def _predict(self, conf: str | None, memory: int | None) -> None:
+        with self._working():
+            device = self._scene.device
+            source = self._shown.predicted(conf, memory, device)
+            # Not the recording: it differs from any prediction in more than the settings.
+            self._baseline = self._baseline or Baseline(
+                self._shown.predicted(None, None, device), follows=True
+            )
+            self._show(source, None, device)
+
+    def _recommend(self, memory: int | None) -> None:
+        assert self._shown.snapshot
+        with self._working():
+            advice = recommend(
+                self._shown.snapshot, memory, device=self._scene.device, progress=self._progress
+            )
+        self._predict(advice.best.conf if advice.best else None, memory)
+        self._replays.show_advice(advice)
+
+    def _show_recording(self) -> None:
+        assert self._shown.snapshot
+        with self._working():
+            if self._baseline and self._baseline.follows:
+                self._set_baseline(None)
+            self._show(Source.of_snapshot(self._shown.snapshot), None, self._scene.device)
+
+    def _compare_with(self, baseline: Baseline | None) -> None:
+        with self._working():
+            self._set_baseline(baseline)
+            self._show(self._shown, self._step, self._scene.device)
+
+    def _set_baseline(self, baseline: Baseline | None) -> None:
+        if self._baseline:
+            self._baseline.close()
+        self._baseline = baseline
+
     def _act(self, action: str, model: str) -> None:
+        self._extend(lambda source: source.act(action, model, self._scene.device))
+
+    def _extend(self, call: Callable[[Source], object]) -> None:
+        """Make a live call, in the baseline too."""
         with self._working():
             try:
-                self._shown.act(action, model, self._scene.device)
-            except SimulatedError as error:
-                self._report(f"On the simulated card, {error}")
+                try:
+                    call(self._shown)
+                except SimulatedError as error:
+                    self._report(f"On the simulated card, {error}")
+                if self._baseline:
+                    self._baseline.follow(call)
             finally:
                 self.refresh()
 
@@ -173,6 +284,7 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             self._progress(0, 1)
             with self._events.muted():  # after a failure, the menus go back to what is shown
                 self._toolbar.show(self._shown, self._scene)
+                self._settings.show(self._shown, self._scene)
 
     def _progress(self, done: int, total: int) -> None:
         self._bar.value = round(done / max(total, 1), 2)

@@ -5,6 +5,9 @@ from typing import Any
 
 import ipywidgets
 
+from explorer.errors import InputError, at
+from explorer.units import MiB, parse_size
+
 
 def button(text: str, tooltip: str, icon: str = "") -> Any:
     return ipywidgets.Button(description=text, tooltip=tooltip, icon=icon)
@@ -12,6 +15,20 @@ def button(text: str, tooltip: str, icon: str = "") -> Any:
 
 def dropdown(label: str, css: str, tooltip: str) -> Any:
     return ipywidgets.Dropdown(description=label, tooltip=tooltip).add_class(css)
+
+
+def text_box(label: str, css: str, tooltip: str) -> Any:
+    return ipywidgets.Text(description=label, tooltip=tooltip).add_class(css)
+
+
+def typed_memory(text: str) -> int | None:
+    """The bytes in a memory box, or None if it is empty."""
+    if not text.strip():
+        return None
+    with at("Memory"):
+        if (size := parse_size(text.strip())) < MiB:
+            raise InputError(f"{text.strip()} is under 1 MiB; write it with its unit, like 24 GiB")
+    return size
 
 
 def line(css: str, *children: Any) -> Any:
@@ -28,3 +45,7 @@ def offer(menu: Any, options: Sequence[tuple[str, Any]], value: Any) -> None:
 
 def set_visible(widget: Any, visible: object) -> None:
     widget.layout.display = None if visible else "none"
+
+
+def toggle(widget: Any) -> None:
+    set_visible(widget, widget.layout.display == "none")

@@ -45,6 +45,10 @@ class Events:
     def on_message(self, widget: Any, handler: Callable[[dict[str, Any], list[Any]], None]) -> None:
         widget.on_msg(lambda _, content, buffers: self.call(handler, content, buffers))
 
+    def on_enter(self, box: Any, handler: Callable[[], object]) -> None:
+        """A text box sends a message when Enter is pressed in it."""
+        self.on_message(box, lambda *_: handler())
+
     @contextmanager
     def muted(self) -> Iterator[None]:
         """Set controls without it counting as the user's doing."""

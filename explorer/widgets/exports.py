@@ -10,6 +10,7 @@ import traitlets
 
 from explorer.analysis.chrome_trace import chrome_trace
 from explorer.analysis.snapshot_export import pool_names, snapshot_bytes
+from explorer.charts.reporting import report
 from explorer.trace import Trace
 from explorer.trace.export import write_csv
 from explorer.trace.schema import SCHEMA
@@ -39,6 +40,10 @@ def _scenario(source: Source, trace: Trace) -> Iterator[Export]:
         )
 
 
+def _report(source: Source, trace: Trace) -> Iterator[Export]:
+    yield Export("Report (HTML)", "report.html", lambda: report(trace).encode(errors="replace"))
+
+
 def _chrome_trace(source: Source, trace: Trace) -> Iterator[Export]:
     yield Export("Chrome trace (JSON)", "trace.json", lambda: chrome_trace(trace).encode())
 
@@ -60,6 +65,7 @@ EXPORTS: list[Callable[[Source, Trace], Iterator[Export]]] = [
     _log,
     _archive,
     _scenario,
+    _report,
     _chrome_trace,
     _snapshots,
     _frames,

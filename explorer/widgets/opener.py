@@ -10,7 +10,7 @@ import ipywidgets
 
 from explorer.errors import InputError, LimitError
 from explorer.units import GiB, format_size
-from explorer.widgets.controls import button, line
+from explorer.widgets.controls import button, line, toggle
 from explorer.widgets.events import Events
 from explorer.widgets.panel import static
 from explorer.widgets.source import Progress
@@ -31,19 +31,20 @@ class Opener:
         self._open_file = open_file
         self._progress = progress
         self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self.path = ipywidgets.Text(placeholder="Path of a scenario, an export or an .om model")
+        self.path = ipywidgets.Text(
+            placeholder="Path of a scenario, recording, export or .om model"
+        )
         self.path.add_class("npu-grow")
         self.confirm = button("Open", "Open the file at this path")
         self.upload = Upload()
         self.widget = line("npu-open", self.path, self.confirm, self.upload)
         self.widget.layout.display = "none"
         events.on_click(self.confirm, self._open_path)
-        # The text box sends a message when Enter is pressed in it.
-        events.on_message(self.path, lambda *_: self._open_path())
+        events.on_enter(self.path, self._open_path)
         events.on_message(self.upload, self._receive)
 
     def toggle(self) -> None:
-        self.widget.layout.display = None if self.widget.layout.display else "none"
+        toggle(self.widget)
 
     def _open_path(self) -> None:
         # "Copy as path" puts quotes around it.

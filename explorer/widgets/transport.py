@@ -9,6 +9,7 @@ from explorer.analysis.moments import following, preceding
 from explorer.analysis.rows import Ints
 from explorer.charts.axis import elapsed_ns
 from explorer.charts.scene import Scene
+from explorer.trace import Trace
 from explorer.units import format_duration
 from explorer.widgets.controls import button, dropdown, line, offer, set_visible
 from explorer.widgets.events import Events
@@ -67,7 +68,7 @@ class Transport:
     def _landmarks(self) -> Ints:
         return self._moments.landmarks.get(self.landmark.value, np.array([], dtype=np.int64))
 
-    def show(self, scene: Scene) -> None:
+    def show(self, scene: Scene, baseline: Trace | None = None) -> None:
         self._moments = scene.moments
         self._times = elapsed_ns(scene.trace)
         self.play.playing = False
@@ -76,7 +77,8 @@ class Transport:
         wanted = (self.landmark.value, "eviction", "failure", *counts)
         chosen = next((name for name in wanted if counts.get(name)), None)
         offer(self.landmark, [(f"{name}s ({n:,})", name) for name, n in counts.items()], chosen)
-        axes = ["step"] if self._times is None else ["step", "time"]
+        untimed = self._times is None or (baseline is not None and elapsed_ns(baseline) is None)
+        axes = ["step"] if untimed else ["step", "time"]
         offer(self.by, [(f"by {axis}", axis) for axis in axes], self.by.value)
         set_visible(self.by, len(axes) > 1)
 

@@ -79,7 +79,7 @@ def test_changing_the_eviction_order_replays_live_actions_and_closes_the_old_run
     do(board, "load", "c")
     assert (evicted(board), board.step) == (["a"], steps_of(board.trace, "loaded", "c")[0])
     old = board._source.simulation
-    board._toolbar.eviction.value = "lru"
+    board._settings.eviction.value = "lru"
     assert evicted(board) == ["b"]  # "a" ran last, before the live load
     with pytest.raises(UsageError, match="closed"):
         old.ge.load("b")
@@ -97,7 +97,7 @@ def test_the_saved_scenario_repeats_what_was_done(board):
 def test_the_callers_simulation_is_replayed_but_never_closed():
     with crowded() as sim:
         board = ex.dashboard(sim)
-        board._toolbar.eviction.value = "lru"
+        board._settings.eviction.value = "lru"
         assert board.trace.settings["executor"]["eviction"] == "lru"
         board.close()
         sim.ge.load("chat")
@@ -108,9 +108,9 @@ def test_a_replay_that_cannot_be_made_says_so_and_restores_the_menu():
     with crowded() as sim:
         sim.acl.malloc("1 MiB")
         board = ex.dashboard(sim)
-        board._toolbar.eviction.value = "lru"
+        board._settings.eviction.value = "lru"
         assert "cannot be saved or replayed" in board._banner.value
-        assert board._toolbar.eviction.value == "graph_id"
+        assert board._settings.eviction.value == "graph_id"
 
 
 def test_a_failed_live_load_is_shown_and_recorded():

@@ -1,0 +1,131 @@
+"""The memory of two runs, one above the other, on one axis and to one scale."""
+
+import numpy as np
+import plotly.graph_objects as go
+
+from explorer.analysis.comparison import divergence
+from explorer.charts.axis import Axis, Window, elapsed_ns
+from explorer.charts.layout import Drawing, Subplot, compose
+from explorer.charts.scene import Scene, devices_of
+from explorer.charts.stack import MemoryPlot
+from explorer.charts.style import DANGER, plain
+from explorer.errors import InputError
+from explorer.trace import Trace
+
+_HEADROOM = 1.16  # for the run's name, above the marks
+
+
+def comparison(
+    baseline: Trace,
+    other: Trace,
+    *,
+    by: str = "step",
+    device: int | None = None,
+    names: tuple[str, str] = ("baseline", "other"),
+) -> go.Figure:
+    """The memory of two runs, with a line at the first step at which they differ."""
+    for trace in (baseline, other):
+        if not isinstance(trace, Trace):
+            raise InputError(f"a comparison takes two traces, not {type(trace).__name__}")
+    if isinstance(names, str) or len(names) != 2:
+        raise InputError(f"names: give one for each of the two runs, not {names!r}")
+    pair = Pair(Scene(baseline, device), Scene(other, device), names)
+    return go.Figure(compose(pair.plots, pair.axis(by).window()))
+
+
+def scene_beside(scene: Scene, trace: Trace) -> Scene:
+    """The same device in another trace or, if that has no such device, its busiest."""
+    return Scene(trace, scene.device if scene.device in devices_of(trace) else None)
+
+
+class Pair:
+    """`plots` are drawn in windows of `axis`, whose steps are those of the other run."""
+
+    def __init__(
+        self, baseline: Scene, other: Scene, names: tuple[str, str], height: int = 200
+    ) -> None:
+        self._traces = baseline.trace, other.trace
+        # The other run's owners come first, so that they keep the colours that they have alone.
+        baseline.palette = other.palette = other.palette.extended(_owners(baseline))
+        step = divergence(*self._traces)
+        upper, lower = _RunPlot(baseline, names[0], step), _RunPlot(other, names[1], step)
+        upper.stand_above(lower)
+        upper.height = lower.height = height
+        self.plots: list[Subplot] = [upper, lower]
+
+    def axis(self, by: str) -> Axis:
+        baseline, other = self._traces
+        return _SharedAxis(other, baseline, by)
+
+
+class _SharedAxis(Axis):
+    """One run's axis, in the unit of the longer run and reaching to that one's end."""
+
+    def __init__(self, trace: Trace, second: Trace, by: str, twin: Axis | None = None) -> None:
+        super().__init__(trace, by)
+        longer = Axis(second, by)
+        own, theirs = (_length(x, by) for x in (trace, second))
+        if own < theirs:
+            if by == "time" and (times := elapsed_ns(trace)) is not None:
+                places = times * (longer.place(longer.steps - 1) / theirs)
+                self._places = np.append(places, places[-1] + longer.place(longer.steps) / 100)
+            self.title = longer.title
+        self._end = longer.place(longer.steps) if own < theirs else self.place(self.steps)
+        self.twin = twin or _SharedAxis(second, trace, by, self)
+
+    def window(self, low: float | None = None, high: float | None = None) -> Window:
+        if low is None or high is None or max(low, 0) >= min(high, self._end):
+            return Window(self, 0.0, self._end)
+        return Window(self, max(low, 0.0), min(high, self._end))
+
+
+class _RunPlot(MemoryPlot):
+    def __init__(self, scene: Scene, name: str, parting: int | None) -> None:
+        super().__init__(scene)
+        self._name, self._parting = name, parting
+        self._below: _RunPlot | None = None
+        self._in_legend: set[str] = set()
+
+    def stand_above(self, lower: "_RunPlot") -> None:
+        self._below = lower
+        taller = max(self, lower, key=lambda plot: plot._top * plot._unit)
+        for plot in (self, lower):
+            plot._unit, plot._unit_name, plot._top = taller._unit, taller._unit_name, taller._top
+
+    def draw(self, window: Window) -> Drawing:
+        assert isinstance(window.axis, _SharedAxis)
+        axis = window.axis.twin if self._below else window.axis
+        # A run that is over is left blank, not drawn as if it had gone on.
+        end = axis.place(axis.steps)
+        low = window.low if window.low < end else axis.place(axis.steps - 1)
+        drawing = super().draw(Window(axis, low, min(window.high, end)))
+        top = drawing.yaxis["range"][1] * _HEADROOM
+        drawing.yaxis["range"] = [0, top]
+        corner = {"y": top, "yanchor": "top", "xanchor": "left", "showarrow": False}
+        name = f"<b>{plain(str(self._name), 70)}</b>"
+        drawing.annotations.append({"text": name, "xref": "paper", "x": 0, **corner})
+        if self._parting is not None:
+            self._mark_parting(drawing, axis.place(min(self._parting, axis.steps)), top)
+        for trace in drawing.traces:
+            trace["showlegend"] = trace["showlegend"] and trace["name"] not in self._in_legend
+        if self._below:
+            self._below._in_legend = {x["name"] for x in drawing.traces if x["showlegend"]}
+        return drawing
+
+    def _mark_parting(self, drawing: Drawing, x: float, top: float) -> None:
+        line = {"color": DANGER, "width": 2, "dash": "dot"}
+        drawing.traces.append(
+            {"type": "scatter", "mode": "lines", "x": [x, x], "y": [0, top / _HEADROOM]}
+            | {"name": f"they part at step {self._parting:,}", "line": line}
+            | {"hoverinfo": "skip", "showlegend": True}
+        )
+
+
+def _owners(scene: Scene) -> list[str]:
+    held = [band.owner for band in scene.occupancy.bands if band.role == "owned"]
+    return [*scene.trace.definitions["name"], *held]
+
+
+def _length(trace: Trace, by: str) -> int:
+    times = elapsed_ns(trace) if by == "time" else None
+    return trace.steps if times is None else int(times[-1])

@@ -1,0 +1,75 @@
+"""A box for a pasted error message, and the verdict on it."""
+
+from collections.abc import Iterator
+
+import ipywidgets
+
+from explorer.analysis.verdicts import Explanation, explain
+from explorer.charts.style import COLOURS, GREY, faded
+from explorer.widgets import markup
+from explorer.widgets.controls import set_visible, toggle
+from explorer.widgets.events import Events
+from explorer.widgets.markup import Html, join, tag
+
+_MAX_OTHERS = 8
+_SHARES = {
+    "live": ("in use by tensors", COLOURS[0]),
+    "cached": ("idle in the pool", COLOURS[1]),
+    "free": ("free on the device", faded(GREY, 0.25)),
+    "outside": ("held outside the pool", GREY),
+}
+
+
+class ExplainBox:
+    def __init__(self, events: Events) -> None:
+        self.text = ipywidgets.Textarea(
+            placeholder="Paste an out-of-memory, stream or event error, with whatever surrounds it",
+            rows=3,
+        )
+        self.verdict = ipywidgets.HTML()
+        self.widget = ipywidgets.VBox([self.text, self.verdict]).add_class("npu-box")
+        self.widget.add_class("npu-explain")
+        set_visible(self.widget, False)
+        events.on_change(self.text, self._explain)
+
+    def toggle(self) -> None:
+        toggle(self.widget)
+
+    def _explain(self, text: str) -> None:
+        self.verdict.value = ""  # an earlier verdict must not stand beside a refusal
+        if text.strip():
+            self.verdict.value = join(_verdict(explain(text)))
+
+
+def _verdict(result: Explanation) -> Iterator[Html]:
+    name = result.verdict.replace("_", " ").capitalize()
+    yield tag("p", tag("b", name, css="npu-verdict"), " ", result.summary)
+    others = [f"Line {x.line}, {x.verdict}: {x.summary}" for x in result.others[:_MAX_OTHERS]]
+    if len(result.others) > _MAX_OTHERS:
+        others.append(f"And {len(result.others) - _MAX_OTHERS:,} more.")
+    lists = (
+        join([tag("b", heading), tag("ul", *(tag("li", item) for item in items))])
+        for heading, items in (
+            ("What to do", result.advice),
+            ("What the message cannot prove", result.cannot_prove),
+            ("Also in this text", others),
+        )
+        if items
+    )
+    yield tag("div", _sum(result), tag("div", *lists), css="npu-columns")
+
+
+def _sum(result: Explanation) -> Html | None:
+    if result.capacity_bytes is None:
+        return None
+    bars, rows = [], []
+    for name, (meaning, colour) in _SHARES.items():
+        size = result.shares[name]
+        bars.append(tag("i", style=f"flex:{max(size, 0)};background:{colour}"))
+        dot = tag("i", css="npu-dot", style=f"background:{colour}")
+        rows.append(markup.row(join([dot, f"{name}: {meaning}"]), markup.size(size)))
+    rows.append(markup.row("Capacity", markup.size(result.capacity_bytes), css="npu-total"))
+    if result.request_bytes is not None:
+        rows.append(markup.row("Asked for", markup.size(result.request_bytes), css="npu-outcome"))
+    bar, table = tag("div", *bars, css="npu-shares"), tag("table", *rows, css="npu-sum")
+    return tag("div", bar, table, css="npu-capacity")

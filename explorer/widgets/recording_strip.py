@@ -1,0 +1,55 @@
+"""The peaks and budget of a trace that was opened, and the way from its models to a live run."""
+
+from collections.abc import Callable, Iterable
+
+import ipywidgets
+
+from explorer.analysis.rows import on_device
+from explorer.analysis.summary import summarize
+from explorer.charts import facts
+from explorer.charts.facts import Fact
+from explorer.charts.scene import Scene
+from explorer.widgets.controls import button, line, set_visible
+from explorer.widgets.events import Events
+from explorer.widgets.markup import Html, join, tag
+from explorer.widgets.source import Source
+
+_BY_PATH = "To replay it under other settings, open the snapshot's file with Open."
+
+
+class RecordingStrip:
+    def __init__(self, events: Events, simulate: Callable[[], None]) -> None:
+        self.figures = ipywidgets.HTML().add_class("npu-grow")
+        self.simulate = button("Simulate its models", "Load these models in a live scenario")
+        self.widget = line("npu-recording", self.figures, self.simulate)
+        events.on_click(self.simulate, simulate)
+
+    def show(self, source: Source, scene: Scene) -> None:
+        if source.simulation or source.prediction:
+            set_visible(self.widget, False)
+            return
+        summary = summarize(scene.trace, scene.device)
+        known = facts.peaks(summary)
+        if scene.trace.source == "om":
+            [model] = summary["models"]
+            known += [
+                facts.size_fact("Weights", model["weight_size"]),
+                facts.size_fact("Features", model["memory_size"]),
+                Fact("Streams", f"{model['stream_num']:,}"),
+                Fact("Events", f"{model['event_num']:,}"),
+            ]
+        parts = [fact_list(known)] if known else []
+        if terms := facts.budget(summary):
+            title = Fact("Device budget at step", f"{summary['budget']['step']:,}:")
+            parts.append(fact_list([title, *terms], "npu-budget"))
+        if scene.trace.source == "snapshot" and not source.snapshot:
+            parts.append(tag("small", _BY_PATH))
+        self.figures.value = join(parts)
+        has_models = len(on_device(scene.trace.definitions, scene.device))
+        set_visible(self.simulate, has_models)
+        set_visible(self.widget, parts or has_models)
+
+
+def fact_list(known: Iterable[Fact], css: str = "") -> Html:
+    items = (tag("span", x.label, " ", tag("b", x.value), title=x.exact) for x in known)
+    return tag("div", *items, css=f"npu-facts {css}")

@@ -1,0 +1,101 @@
+"""The controls that replay a snapshot under other settings, and what they predict."""
+
+from collections.abc import Callable, Iterator
+
+import ipywidgets
+
+from explorer.charts.facts import Fact, size_fact
+from explorer.torch_npu.config import VARIABLE
+from explorer.units import format_size
+from explorer.whatif import Recommendation, Replay
+from explorer.widgets.controls import button, line, set_visible, text_box, typed_memory
+from explorer.widgets.events import Events
+from explorer.widgets.markup import Html, join, tag
+from explorer.widgets.recording_strip import fact_list
+from explorer.widgets.source import Source
+
+
+class ReplayBox:
+    def __init__(
+        self,
+        events: Events,
+        *,
+        predict: Callable[[str | None, int | None], None],
+        recommend: Callable[[int | None], None],
+        leave: Callable[[], None],
+    ) -> None:
+        self._predict = predict
+        self._snapshot: object = None
+        self.conf = text_box(VARIABLE, "npu-conf", "Such as expandable_segments:True")
+        self.memory = text_box("Memory", "npu-size", "What the pool can get, such as 24 GiB")
+        self.conf.placeholder = self.memory.placeholder = "as recorded"
+        self.predict = button("Predict", "Replay the snapshot under these settings")
+        self.recommend = button("Recommend", "Try the allocator's settings, and name the best")
+        self.leave = button("Show recording", "Go back to what was recorded")
+        self.result, self.advice = ipywidgets.HTML(), ipywidgets.HTML()
+        buttons = line("npu-group", self.predict, self.recommend, self.leave)
+        controls = line("npu-settings", self.conf.add_class("npu-grow"), self.memory, buttons)
+        self.widget = ipywidgets.VBox([controls, self.result, self.advice]).add_class("npu-box")
+        self.widget.add_class("npu-replay")
+        events.on_click(self.predict, self._submit)
+        events.on_enter(self.conf, self._submit)
+        events.on_enter(self.memory, self._submit)
+        events.on_click(self.recommend, lambda: recommend(typed_memory(self.memory.value)))
+        events.on_click(self.leave, leave)
+
+    def show(self, source: Source) -> None:
+        run = source.prediction
+        if source.snapshot is not self._snapshot:
+            self._snapshot = source.snapshot
+            self.conf.value = self.memory.value = ""
+        self.result.value = join(_prediction(run)) if run else ""
+        set_visible(self.widget, source.snapshot)
+        set_visible(self.advice, False)
+        for part in (self.result, self.leave):
+            set_visible(part, run)
+
+    def show_advice(self, advice: Recommendation) -> None:
+        self.conf.value = advice.best.conf if advice.best else ""
+        paste = tag("code", advice.line, title="Click to select") if advice.line else None
+        self.advice.value = tag("p", tag("b", advice.message), " ", paste, css="npu-advice")
+        set_visible(self.advice, True)
+
+    def _submit(self) -> None:
+        self._predict(self.conf.value.strip() or None, typed_memory(self.memory.value))
+
+
+def _prediction(run: Replay) -> Iterator[Html]:
+    yield fact_list(
+        [
+            size_fact("Predicted peak reserved", run.peak_reserved_bytes),
+            size_fact("Recorded", run.recorded_peak_reserved_bytes),
+            size_fact("Reserved at the end", run.final_reserved_bytes),
+            Fact("Fragmentation", f"{run.fragmentation:.1%}"),
+            Fact("Retries", f"{run.retries:,}"),
+        ]
+    )
+    if failure := run.failure:
+        number = failure.allocation
+        where = "in the starting state" if number is None else f"at allocation {number:,}"
+        lead = tag("b", f"It fails {where}", css="npu-worse")
+        yield tag("p", lead, f", for {failure.owner}, and the figures end there. {failure.message}")
+    check = run.check
+    # Rounded down, so that only a perfect match reads as 100%.
+    share = check.addresses_matched * 1000 // (check.addresses_total or 1) / 1000
+    words = (
+        f" the model reproduces {check.addresses_matched:,} of {check.addresses_total:,} recorded "
+        f"addresses ({share:.1%}) under {check.conf or 'default settings'}."
+    )
+    if miss := check.first_mismatch:
+        words += (
+            f" The first mismatch is allocation {miss.allocation:,}, "
+            f"{format_size(miss.requested_bytes)} for {miss.owner}."
+        )
+    verdict = tag("b", "Check:", css="npu-worse" if miss else "npu-better")
+    yield tag("p", verdict, words, css="npu-check")
+    if run.unconfirmed:
+        yield tag(
+            "p", tag("b", "No real recording has confirmed: "), ", ".join(run.unconfirmed), "."
+        )
+    if run.notes:
+        yield tag("p", tag("small", " ".join(run.notes)))

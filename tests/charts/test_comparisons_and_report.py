@@ -1,0 +1,64 @@
+import pandas as pd
+import pytest
+
+import explorer as ex
+from explorer.cli.report import report
+from tests.widgets.cases import HOSTILE, TWO_FIT
+
+
+@pytest.fixture(scope="module")
+def runs():
+    scenario = ex.Scenario.from_yaml(TWO_FIT)
+    return scenario.run(), scenario.with_settings({"executor.eviction": "lru"}).run()
+
+
+@pytest.mark.parametrize("by", ["step", "time"])
+def test_two_runs_share_one_scale_and_an_axis_that_holds_the_longer(runs, by):
+    layout = ex.charts.comparison(*runs, by=by).layout
+    assert layout.yaxis.range == layout.yaxis2.range
+    assert layout.xaxis.range == ex.charts.memory(runs[0], by=by).layout.xaxis.range
+
+
+def test_the_runs_part_at_the_first_eviction(runs):
+    log = runs[0].log
+    check = log["step"][log["kind"] == "check_failed"].iloc[0]
+    evicted = log["step"][log["kind"] == "evicted"].iloc[0]
+    marks = [x.x[0] for x in ex.charts.comparison(*runs).data if x.name.startswith("they part")]
+    assert len(marks) == 2 and check < marks[0] == marks[1] <= evicted
+
+
+def test_a_sweep_has_sizes_in_order_seeds_as_spread_and_failed_points_in_sight():
+    rows = [
+        ("lru", "24 GiB", 0, 2, 0, ""),
+        ("lru", "24 GiB", 1, 4, 1, ""),
+        ("lru", "8 GiB", 0, 9, 0, ""),
+        ("lfu", "8 GiB", 0, None, None, "bad <b>"),
+    ]
+    frame = pd.DataFrame(rows, columns=["order", "memory", "seed", "reloads", "failures", "error"])
+    lru, _, ring, cross = ex.charts.sweep(frame, y="reloads").data
+    assert (lru.x, lru.y, lru.error_y.array) == ((8 * 2**30, 24 * 2**30), (9, 3), (0, 1))
+    assert (ring.x, cross.x, cross.text) == ((24 * 2**30,), (8 * 2**30,), ("lfu bad &lt;b&gt;",))
+    with pytest.raises(ex.InputError, match="did you mean 'reloads'"):
+        ex.charts.sweep(frame, y="reload")
+
+
+def test_users_text_stays_text_in_the_report(runs):
+    page = ex.charts.report(runs[0].replace(title=HOSTILE[0], notes=HOSTILE))
+    assert HOSTILE[0] not in page and HOSTILE[1] not in page and HOSTILE[2] in page
+
+
+def test_a_flood_of_findings_is_cut_short_and_hides_no_other_kind(runs):
+    messages = [*(f"block {n}" for n in range(5000)), "stuck"]
+    findings = {"kind": ["leak"] * 5000 + ["deadlock"], "message": messages}
+    findings |= {"step": [0] * 5001, "parties": [""] * 5001}
+    page = ex.charts.report(runs[0].replace(findings=findings))
+    assert "And 4,990 more" in page and "<td>stuck</td>" in page
+
+
+def test_the_command_writes_the_page_and_never_over_its_input(tmp_path):
+    path = tmp_path / "run.yaml"
+    path.write_text(TWO_FIT)
+    report(str(path), tmp_path / "run.html")
+    assert "<dt>Evictions</dt><dd>2</dd>" in (tmp_path / "run.html").read_text(encoding="utf-8")
+    with pytest.raises(ex.InputError, match="that is the input"):
+        report(str(path), path)
