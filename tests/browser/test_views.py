@@ -7,7 +7,7 @@ PROGRAM = """
 import explorer as ex
 from explorer.mindspore import MindSpore
 sim = ex.Simulation("910B4")
-ms = MindSpore(sim.acl, vmm=False, max_device_memory="8 GiB", mempool_block_size="8 GiB")
+ms = MindSpore(sim.acl, vmm=False, max_device_memory="20 GiB", mempool_block_size="8 GiB")
 for n in range(6):
     ms.allocate("1 GiB", owner=f"t{n}")
 producer, consumer = sim.acl.create_stream("in"), sim.acl.create_stream("out")
@@ -25,12 +25,12 @@ def test_a_block_of_the_zoomed_map_is_identified_and_a_wait_has_its_arrow(lab):
     lab.run(PROGRAM)
     expect(page.locator(".npu-strip")).to_contain_text("6.0 GiB in use, 2.0 GiB idle")
     # One line, with a dot at the record and a head at the wait.
-    arrows = page.locator(".npu-plot .xy3 .scatterlayer .trace", has=page.locator(".point"))
+    arrows = page.locator(".npu-plot .scatterlayer .trace", has=page.locator(".point"))
     expect(arrows.locator(".js-line")).to_have_count(1)
     assert arrows.locator(".js-line").bounding_box()["height"] > 20
 
-    page.locator(".npu-plot").scroll_into_view_if_needed()
-    area = page.locator(".npu-plot .xy2 .nsewdrag").bounding_box()
+    page.locator(".npu-map").scroll_into_view_if_needed()
+    area = page.locator(".npu-plot .nsewdrag").nth(1).bounding_box()
 
     def at(across, up):
         return area["x"] + area["width"] * across, area["y"] + area["height"] * (1 - up)
