@@ -24,6 +24,7 @@ class Comparison:
     divergence: int | None  # the first step that differs; None if the same things happen in both
     figures: pd.DataFrame
     owners: pd.DataFrame
+    parting: tuple[int, int] | None  # each run's step, not counting graphs passed over for eviction
 
 
 def compare(baseline: Trace, other: Trace, device: int | None = None) -> Comparison:
@@ -48,13 +49,31 @@ def compare(baseline: Trace, other: Trace, device: int | None = None) -> Compari
         owners[f"change_{measure}"] = after - before
     changes = owners.filter(like="change_").abs()
     order = changes.sort_values(list(changes.columns), ascending=False, kind="stable").index
-    return Comparison(divergence(baseline, other), figures, owners.loc[order])
+    step = divergence(baseline, other)
+    parts = None if step is None else _parting(baseline, other)
+    return Comparison(step, figures, owners.loc[order], parts)
 
 
 def divergence(baseline: Trace, other: Trace) -> int | None:
     """The first step at which something else happens. Times, ids and addresses do not count."""
-    shared = min(baseline.steps, other.steps)
-    first, second = baseline.log[:shared], other.log[:shared]
+    return _first_difference(baseline.log, other.log)
+
+
+def _parting(baseline: Trace, other: Trace) -> tuple[int, int] | None:
+    """Two eviction orders pass over different graphs even on their way to the same victim."""
+    logs = [trace.log[~among(trace.log["kind"], "skip")] for trace in (baseline, other)]
+    if (row := _first_difference(*logs)) is None:
+        return None
+    first, second = (
+        int(log["step"].iloc[row]) if row < len(log) else trace.steps
+        for log, trace in zip(logs, (baseline, other), strict=True)
+    )
+    return first, second
+
+
+def _first_difference(baseline: pd.DataFrame, other: pd.DataFrame) -> int | None:
+    shared = min(len(baseline), len(other))
+    first, second = baseline.iloc[:shared], other.iloc[:shared]
     # A reservation is as large as the device, so its size alone is no difference in behaviour.
     differs = ints(first["size_bytes"]) != ints(second["size_bytes"])
     differs &= ~among(first["kind"], "reserve", "unreserve")
@@ -64,7 +83,7 @@ def divergence(baseline: Trace, other: Trace) -> int | None:
         differs |= codes(first[column]) != translated[codes(second[column])]
     if differs.any():
         return int(np.argmax(differs))
-    return None if baseline.steps == other.steps else shared
+    return None if len(baseline) == len(other) else shared
 
 
 def _by_owner(trace: Trace, device: int | None) -> pd.DataFrame:

@@ -32,9 +32,9 @@ def compare(
     traces = load_trace(baseline, None), load_trace(other or baseline, settings)
     result = comparison.compare(*traces)
     figures, owners = records(result.figures.reset_index()), records(result.owners.reset_index())
-    step = result.divergence
     if as_json:
-        say_json({"divergence": step, "figures": figures, "owners": owners})
+        steps = {"divergence": result.divergence, "parting": result.parting}
+        say_json({**steps, "figures": figures, "owners": owners})
         return
     cells = [["", "baseline", "other"]]
     for row in figures:
@@ -46,23 +46,20 @@ def compare(
         size, *counts = (row[f"change_{x}"] for x in ("peak_bytes", "evictions", "reloads"))
         if size or any(counts):
             peak = ("+" if size > 0 else "") + format_size(size)
-            changes.append([row["owner"], peak, *(f"{count:+,}" for count in counts)])
+            changes.append(
+                [row["owner"], peak, *(f"{count:+,}" if count else "0" for count in counts)]
+            )
     if len(changes) > 1:
         say(["", "Changes by owner", *table(changes)])
-    if step is None:
+    if result.parting is None:
         say(["", "The same things happen in both, in the same order."])
         return
     first, second = (
         f"{trace.log['kind'][step]} {trace.log['subject'][step]}"
         if step < trace.steps
         else "its end"
-        for trace in traces
+        for trace, step in zip(traces, result.parting, strict=True)
     )
-    say(
-        [
-            "",
-            *wrapped(
-                f"They part at step {step:,}: {first} in the baseline, {second} in the other."
-            ),
-        ]
-    )
+    here, there = result.parting
+    at = f"step {here:,}" if here == there else f"steps {here:,} and {there:,}"
+    say(["", *wrapped(f"They part at {at}: {first} in the baseline, {second} in the other.")])

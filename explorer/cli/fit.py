@@ -7,6 +7,7 @@ import typer
 from explorer.cli.replay import Conf
 from explorer.cli.scenarios import Settings, Source, load_scenario
 from explorer.cli.terminal import AsJson, run_counter, say, say_json, wrapped
+from explorer.errors import InputError
 
 
 def fit(
@@ -25,7 +26,10 @@ def fit(
 ) -> None:
     """Find the least memory, to 2 MiB, at which nothing fails."""
     from explorer import whatif
+    from explorer.whatif.fitting import is_snapshot
 
+    if settings and is_snapshot(source):
+        raise InputError(f"{source}: --set changes a scenario; a snapshot takes --conf")
     subject = load_scenario(source, settings) if settings else source
     with run_counter() as progress:
         result = whatif.fit(

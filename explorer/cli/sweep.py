@@ -1,5 +1,6 @@
 """`npu-explorer sweep`."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -14,6 +15,8 @@ from explorer.cli.terminal import INTERRUPTED, AsJson, save_table, say, say_json
 from explorer.errors import InputError
 
 _SHOWN = ("failures", "evictions", "reloads", "reload_ns", "dropped", "p95_ns")
+_SIZE = re.compile(r"[\d.]+ ?[kmgt]i?b", re.IGNORECASE)
+_BARE_NUMBER = re.compile(r"[0.]*[1-9][\d.]*")
 
 
 def sweep(
@@ -77,7 +80,9 @@ def _grid(settings: list[str]) -> dict[str, Any]:
         if is_yaml(value):
             grid[path] = document.parse(value, f"setting {path}")
         elif "," in value:
-            grid[path] = [part.strip() for part in value.split(",") if part.strip()]
+            parts = grid[path] = [part.strip() for part in value.split(",") if part.strip()]
+            if any(map(_SIZE.fullmatch, parts)) and any(map(_BARE_NUMBER.fullmatch, parts)):
+                raise InputError(f"--set {setting}: give each size its unit, as in 24GiB,32GiB")
         else:
             grid[path] = value
     return grid

@@ -16,6 +16,7 @@ from explorer.units import GiB, MiB, format_count, format_size
 from explorer.whatif.boundary import find_boundary, probe_below
 from explorer.whatif.finality import is_final, is_rigid
 from explorer.whatif.replaying import replay
+from explorer.whatif.trial_run import run_without_findings
 
 UNITS = {"memory": 2 * MiB, "streams": 1, "events": 1}
 _MOST = {"memory": MAX_MEMORY, "streams": 2**20, "events": 2**22}
@@ -132,15 +133,20 @@ def fit(
     return Fit(resource, least * unit, problem, untried, len(trials), trials[least].notes)
 
 
+def is_snapshot(source: str | os.PathLike[str]) -> bool:
+    try:
+        with Path(source).expanduser().open("rb") as file:
+            return file.read(1) == _PICKLE_START
+    except (OSError, ValueError, RuntimeError):
+        return False  # a name in the gallery, or a mistake that loading will explain
+
+
 def _load(source: Source) -> Scenario | Snapshot:
     if isinstance(source, Scenario | Snapshot):
         return source
-    try:
-        with Path(source).expanduser().open("rb") as file:
-            is_snapshot = file.read(1) == _PICKLE_START
-    except (OSError, ValueError, RuntimeError):
-        is_snapshot = False  # a name in the gallery, or a mistake that loading will explain
-    return load_snapshot(Path(source).expanduser()) if is_snapshot else Scenario.load(source)
+    if is_snapshot(source):
+        return load_snapshot(Path(source).expanduser())
+    return Scenario.load(source)
 
 
 def _ever_larger(start: int, resource: str) -> Iterator[int]:
@@ -170,7 +176,7 @@ def _try_scenario(scenario: Scenario, resource: str, amount: int, no_evictions: 
         raise
     except InputError as error:  # too small even for a context
         return _Trial(str(error), is_final=amount <= _MOST_FOR_GE)
-    trace = smaller.run()
+    trace = run_without_findings(smaller)
     failed, evicted = failures(trace), evictions(trace)
     if len(evicted) and no_evictions:
         model, other, step = evicted[["model", "evicted_for", "step"]].iloc[0]

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from itertools import chain, permutations, product
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from explorer.analysis.latency import service
+from explorer.analysis.rows import NEVER, ints
 from explorer.analysis.summary import failures
 from explorer.errors import InputError
 from explorer.scenario import Scenario
 from explorer.trace import Trace
 from explorer.units import format_count, format_duration
+from explorer.whatif.trial_run import run_without_findings
 
 MAX_RUNS = 720  # the numberings of six models
 
@@ -85,7 +89,7 @@ class _Search:
         self.scenario = scenario
         self._progress = progress
         self._known: list[tuple[set[tuple[str, str]], Cost]] = []
-        trace = scenario.run()
+        trace = run_without_findings(scenario)
         defined = trace.definitions.sort_values(["device", "graph_id"], kind="stable")
         self.present_ids = dict(zip(defined["name"], defined["graph_id"].tolist(), strict=True))
         self.present: Order = tuple(self.present_ids)
@@ -112,7 +116,7 @@ class _Search:
         for comparisons, cost in self._known:
             if all(rank[victim] < rank[spared] for victim, spared in comparisons):
                 return cost
-        return self._learn(order, self.numbered(order).run())
+        return self._learn(order, run_without_findings(self.numbered(order)))
 
     def _learn(self, order: Order, trace: Trace) -> Cost:
         served = service(trace)
@@ -127,12 +131,13 @@ class _Search:
 def _choices(trace: Trace) -> Iterator[tuple[str, str]]:
     """Each victim, paired with each model that was resident on its device at the time."""
     evicted = trace.decisions[trace.decisions["role"] == "evicted"]
-    stays = trace.models.dropna(subset="ready_step").fillna({"end_step": trace.steps})
-    steps = evicted["step"].to_numpy()
-    for (name, device), rows in stays.groupby(["name", "device"], observed=True):
-        began = rows["ready_step"].sort_values().searchsorted(steps)
-        ended = rows["end_step"].sort_values().searchsorted(steps)
-        for victim in evicted.loc[(began > ended) & (evicted["device"] == device), "term"].unique():
+    steps, devices = ints(evicted["step"]), ints(evicted["device"])
+    victims, stays = evicted["term"].to_numpy(), trace.models.dropna(subset="ready_step")
+    ready, end = ints(stays["ready_step"]), ints(stays["end_step"], NEVER)
+    homes = ints(stays["device"])
+    for name, rows in stays.groupby("name", observed=True).indices.items():
+        began, ended = (np.sort(moments[rows]).searchsorted(steps) for moments in (ready, end))
+        for victim in set(victims[(began > ended) & (devices == homes[rows[0]])]):
             yield victim, str(name)
 
 

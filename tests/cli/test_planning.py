@@ -1,6 +1,7 @@
 """sweep, fit, renumber, compare and the gate, on three models of which two fit."""
 
 import json
+import pickle
 from pathlib import Path
 
 import pandas as pd
@@ -62,6 +63,24 @@ def test_sweep_applies_settings_in_the_order_given(command):
 def test_a_sweep_in_which_nothing_runs_is_bad_input(command):
     result = command("sweep", "s.yaml", "--workers", "1", "--set", "device.memroy=1GiB,2GiB")
     assert (result.status, "did you mean 'memory'" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("values", ["24,32GiB", "1,024MiB"])
+def test_a_sweep_does_not_take_a_forgotten_unit_for_bytes(command, values):
+    result = command("sweep", "s.yaml", "--set", f"device.memory={values}")
+    assert (result.status, "each size its unit" in result.err) == (2, True)
+
+
+def test_a_snapshot_takes_no_scenario_settings(command):
+    Path("snapshot.pickle").write_bytes(pickle.dumps({}))
+    assert "takes --conf" in command("fit", "snapshot.pickle", "--set", "seed=1").err
+
+
+def test_orders_that_choose_the_same_victims_do_not_part(command):
+    # Both evict a and then b. Only GE's order passes over a, which is not loaded, on the way.
+    Path("s.yaml").write_text(SCENARIO.replace("run: a, run: c", "run: c"))
+    arguments = "compare", "s.yaml", "--set", "executor.eviction=largest"
+    assert "The same things happen in both" in command(*arguments).out
 
 
 def test_renumber_prints_the_numbering(command):

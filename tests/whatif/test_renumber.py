@@ -1,3 +1,4 @@
+import math
 import random
 from itertools import permutations
 
@@ -32,7 +33,7 @@ def test_a_numbering_that_cannot_be_bettered_is_kept():
 
 def least_reload_time(weights, turns):
     """Brute force, on bare simulations."""
-    times = []
+    least = math.inf
     for order in permutations(weights):
         with ex.Simulation() as sim:
             for name in order:
@@ -43,8 +44,10 @@ def least_reload_time(weights, turns):
                 sim.ge.load(name)
                 lost += (sim.now - start) * (name in seen)
                 seen.add(name)
-            times.append(lost)
-    return min(times)
+                if lost >= least:
+                    break
+            least = min(least, lost)
+    return least
 
 
 @pytest.mark.parametrize(("count", "seed"), [(3, 0), (4, 1), (5, 3), (6, 4)])

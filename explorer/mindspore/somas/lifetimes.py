@@ -164,7 +164,7 @@ def _rows_by_graph(table: TextTable) -> dict[str, list[int]]:
     models, devices = (
         table.text(x).tolist() if x in table else [""] * len(table) for x in (_MODEL, _DEVICE)
     )
-    joined = len(set(devices)) > 1
+    joined = len({device.casefold() for device in devices}) > 1
     graphs: dict[str, list[int]] = {}
     for row, (device, model, id) in enumerate(zip(devices, models, ids, strict=True)):
         name = str(id) if model in ("", "0") else f"{model}/{id}"
