@@ -8,7 +8,7 @@ from explorer.charts.axis import Axis, Window, elapsed_ns
 from explorer.charts.layout import Drawing, Subplot, compose
 from explorer.charts.scene import Scene, devices_of
 from explorer.charts.stack import MemoryPlot
-from explorer.charts.style import DANGER, plain
+from explorer.charts.style import DANGER, plain, size_unit
 from explorer.errors import InputError
 from explorer.trace import Trace
 
@@ -88,9 +88,17 @@ class _RunPlot(MemoryPlot):
 
     def stand_above(self, lower: "_RunPlot") -> None:
         self._below = lower
-        taller = max(self, lower, key=lambda plot: plot._top * plot._unit)
-        for plot in (self, lower):
-            plot._unit, plot._unit_name, plot._top = taller._unit, taller._unit_name, taller._top
+        plots = (self, lower)
+        levels = [x._memory.total for x in plots]
+        levels += [band.level for x in plots for band in x._memory.counters]
+        peak = max(1, *(level.peak for level in levels))
+        # A capacity far above both runs would flatten the difference between them.
+        for plot in plots:
+            plot._shows_capacity = 0 < (plot._memory.capacity or 0) <= 3 * peak
+        top = max([peak, *(x._memory.capacity or 0 for x in plots if x._shows_capacity)])
+        for plot in plots:
+            plot._unit, plot._unit_name = size_unit(top)
+            plot._top = top / plot._unit
 
     def draw(self, window: Window) -> Drawing:
         assert isinstance(window.axis, _SharedAxis)

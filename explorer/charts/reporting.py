@@ -60,7 +60,7 @@ def report(trace: Trace, *, device: int | None = None) -> str:
         for n, (title, figure) in enumerate(_charts(trace, devices))
     ]
     template = jinja2.Template(_TEMPLATE.read_text(encoding="utf-8"), autoescape=True)
-    return template.render(
+    page: str = template.render(
         title=trace.title or f"A {trace.source}",
         about=_about(summary),
         facts=[*facts.peaks(summary), *facts.counts(summary)],
@@ -73,6 +73,7 @@ def report(trace: Trace, *, device: int | None = None) -> str:
         settings=list(_settings(trace.settings)),
         version=version("npu-explorer"),
     )
+    return page
 
 
 def _about(summary: Summary) -> str:

@@ -42,7 +42,9 @@ class Events:
 
         widget.observe(changed, "value")
 
-    def on_message(self, widget: Any, handler: Callable[[dict[str, Any], list[Any]], None]) -> None:
+    def on_message(
+        self, widget: Any, handler: Callable[[dict[str, Any], list[Any]], object]
+    ) -> None:
         widget.on_msg(lambda _, content, buffers: self.call(handler, content, buffers))
 
     def on_enter(self, box: Any, handler: Callable[[], object]) -> None:

@@ -15,7 +15,7 @@ _MAX_OTHERS = 8
 _SHARES = {
     "live": ("in use by tensors", COLOURS[0]),
     "cached": ("idle in the pool", COLOURS[1]),
-    "free": ("free on the device", faded(GREY, 0.25)),
+    "free": ("left on the device", faded(GREY, 0.25)),
     "outside": ("held outside the pool", GREY),
 }
 

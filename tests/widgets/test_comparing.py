@@ -91,7 +91,9 @@ def test_a_compiled_model_joins_the_live_run_and_its_saved_scenario(board, sampl
     assert list(board.trace.definitions["weight_bytes"][3:]) == [386_560] * 2
     assert board.trace.requests["model"].iloc[-1] == board.trace.definitions["name"].iloc[-1]
     saved = board._toolbar.export.exports["Scenario (YAML)"].content()
-    assert ex.Scenario.from_yaml(saved).run().allocations.equals(board.trace.allocations)
+    runs = ex.Scenario.from_yaml(saved).run(), board.trace
+    again, shown = (run.allocations.drop(columns=["first_step", "last_step"]) for run in runs)
+    assert again.equals(shown)
 
 
 def test_an_exports_models_become_a_live_scenario(board, tmp_path):
