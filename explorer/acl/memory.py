@@ -111,6 +111,8 @@ class DeviceMemory:
             f"{format_size(size)} wanted for {purpose}, but {format_size(device.free_bytes)} "
             f"of {format_size(device.profile.memory)} is free"
         )
+        if size > device.free_bytes and format_size(size) == format_size(device.free_bytes):
+            message += f", which is {format_size(size - device.free_bytes)} short"
         code = AclStatus.MEMORY_ALLOCATION
         return device.fail(code, operation, message, subject=owner, reason="memory", size=size)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from explorer.cli import compare, explain, fit, inspect, lab, plan, replay, run, sweep
+from explorer.cli import compare, explain, fit, inspect, lab, plan, replay, report, run, sweep
 from explorer.cli.terminal import warn
 from explorer.errors import InputError
 
@@ -24,6 +24,7 @@ app.command(context_settings=lab.PASS_ARGUMENTS_ON)(lab.lab)
 for command in (
     run.run,
     inspect.inspect,
+    report.report,
     replay.replay,
     explain.explain,
     plan.plan,

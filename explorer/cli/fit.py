@@ -26,7 +26,7 @@ def fit(
 ) -> None:
     """Find the least memory, to 2 MiB, at which nothing fails."""
     from explorer import whatif
-    from explorer.whatif.fitting import is_snapshot
+    from explorer.readers.snapshot import is_snapshot
 
     if settings and is_snapshot(source):
         raise InputError(f"{source}: --set changes a scenario; a snapshot takes --conf")

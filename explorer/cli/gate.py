@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from explorer.analysis.findings import KINDS
 from explorer.analysis.summary import evictions, failures
 from explorer.errors import at, unknown_name
 from explorer.trace import Trace
@@ -18,20 +19,6 @@ FailOn = Annotated[
     ),
 ]
 
-KINDS = (
-    "deadlock",
-    "use_after_free",
-    "leak",
-    "thrashing",
-    "futile_eviction",
-    "dropped_request",
-    "load_failed",
-    "out_of_memory",
-    "out_of_streams",
-    "out_of_events",
-    "event_id_wait",
-    "upstream_quirk",
-)
 _GROUPS = ("failure", "eviction", "finding")
 
 

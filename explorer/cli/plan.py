@@ -7,7 +7,7 @@ import typer
 
 from explorer.cli.terminal import AsJson, save_table, say, say_json, table
 from explorer.errors import at
-from explorer.units import format_count, format_size
+from explorer.units import format_count, format_size, parse_path
 
 if TYPE_CHECKING:
     from explorer.mindspore import Plan
@@ -35,7 +35,7 @@ def plan(
 
     from explorer.mindspore.somas.lifetimes import plan_lifetimes, read_graphs
 
-    graphs = read_graphs(path.expanduser(), graph)
+    graphs = read_graphs(parse_path(path), graph)
     with at(path):
         plans = {name: plan_lifetimes(buffers) for name, buffers in graphs.items()}
     largest = max(plans, key=lambda name: plans[name].chosen_bytes)

@@ -37,10 +37,6 @@ def split_setting(setting: str) -> tuple[str, str]:
     return path, value
 
 
-def is_yaml(value: str) -> bool:
-    return value == "~" or value.startswith(("[", "{", '"', "'"))
-
-
 def is_scenario(path: str) -> bool:
     from explorer.scenario.core import gallery_names
 
@@ -67,6 +63,6 @@ def load_scenario(source: str, settings: list[str] | None) -> "Scenario":
     for setting in settings or ():
         path, value = split_setting(setting)
         changes.pop(path, None)  # the last one counts, and in its own turn
-        changes[path] = document.parse(value, f"setting {path}") if is_yaml(value) else value
+        changes[path] = document.setting_value(path, value)
     scenario = Scenario.load(source)
     return scenario.with_settings(changes) if changes else scenario

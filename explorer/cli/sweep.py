@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from explorer.cli.scenarios import Source, is_yaml, load_scenario, split_setting
+from explorer.cli.scenarios import Source, load_scenario, split_setting
 from explorer.cli.terminal import INTERRUPTED, AsJson, save_table, say, say_json, table, warn
 from explorer.errors import InputError
 
@@ -77,8 +77,8 @@ def _grid(settings: list[str]) -> dict[str, Any]:
         path, value = split_setting(setting)
         if path in grid:
             raise InputError(f"--set {path} is given twice; list its values once, with commas")
-        if is_yaml(value):
-            grid[path] = document.parse(value, f"setting {path}")
+        if document.is_yaml(value):
+            grid[path] = document.setting_value(path, value)
         elif "," in value:
             parts = grid[path] = [part.strip() for part in value.split(",") if part.strip()]
             if any(map(_SIZE.fullmatch, parts)) and any(map(_BARE_NUMBER.fullmatch, parts)):

@@ -27,7 +27,9 @@ class Residencies:
 
     def begin(self, node: GraphNode) -> tuple[int, int]:
         """Returns the new row and the step of its `load`."""
-        step = self.log("load", node, self._table.rows, "reload" if node.latest else "")
+        step = self.log(
+            "load", node, self._table.rows, "reload" if node.latest and not node.latest.live else ""
+        )
         row = self._table.add(
             name=node.name,
             device=self._device,

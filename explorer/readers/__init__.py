@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import pickle
 import zipfile
 import zlib
 from importlib.resources.abc import Traversable
@@ -24,7 +25,6 @@ from explorer.units import format_size, parse_path
 
 __all__ = ["open_trace"]
 
-_PICKLE_START = b"\x80"
 _ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 _MAX_MEMBERS = 5_000  # listing one folder of an archive takes a pass over all its members
@@ -55,7 +55,7 @@ def _read_file(path: Path, progress: Progress | None) -> Trace:
     start, suffix = first_bytes(path), path.suffix.lower()
     if start.startswith(OM_MAGIC):
         return read_om(path)
-    if start.startswith(_PICKLE_START):
+    if start.startswith(pickle.PROTO):
         return with_findings(read_snapshot(path, progress))
     with at(path):
         if start.startswith(_ZIP_STARTS):

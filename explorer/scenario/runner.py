@@ -15,6 +15,7 @@ from explorer.simulation import Simulation
 
 Progress = Callable[[int, int], object]
 
+END_OF_SCRIPT = "the end of the script"  # the source of the wait that ends every scenario
 _REPORTS = 500
 
 
@@ -89,7 +90,7 @@ class Run:
             with self.engine.interrupts_deferred():
                 self.perform(script)
                 if self.settled_at != self.engine.steps:
-                    main.source = "the end of the script"
+                    main.source = END_OF_SCRIPT
                     self.wait_for_everything()
         except _StepError as carrier:
             raise carrier.args[0] from None

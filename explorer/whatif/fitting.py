@@ -4,13 +4,12 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import takewhile
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.acl.profiles import MAX_MEMORY
 from explorer.analysis.summary import evictions, failures
 from explorer.errors import InputError, LimitError, unknown_name
-from explorer.readers.snapshot import Snapshot, load_snapshot
+from explorer.readers.snapshot import Snapshot, is_snapshot, load_snapshot
 from explorer.scenario import Scenario
 from explorer.units import GiB, MiB, format_count, format_size
 from explorer.whatif.boundary import find_boundary, probe_below
@@ -21,7 +20,6 @@ from explorer.whatif.trial_run import run_without_findings
 UNITS = {"memory": 2 * MiB, "streams": 1, "events": 1}
 _MOST = {"memory": MAX_MEMORY, "streams": 2**20, "events": 2**22}
 _MOST_FOR_GE = 264 * GiB  # it refuses a larger device
-_PICKLE_START = b"\x80"
 
 Source = Scenario | Snapshot | str | os.PathLike[str]
 
@@ -133,19 +131,11 @@ def fit(
     return Fit(resource, least * unit, problem, untried, len(trials), trials[least].notes)
 
 
-def is_snapshot(source: str | os.PathLike[str]) -> bool:
-    try:
-        with Path(source).expanduser().open("rb") as file:
-            return file.read(1) == _PICKLE_START
-    except (OSError, ValueError, RuntimeError):
-        return False  # a name in the gallery, or a mistake that loading will explain
-
-
 def _load(source: Source) -> Scenario | Snapshot:
     if isinstance(source, Scenario | Snapshot):
         return source
     if is_snapshot(source):
-        return load_snapshot(Path(source).expanduser())
+        return load_snapshot(source)
     return Scenario.load(source)
 
 

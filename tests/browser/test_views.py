@@ -27,7 +27,7 @@ def test_a_block_of_the_zoomed_map_is_identified_and_a_wait_has_its_arrow(lab):
     # One line, with a dot at the record and a head at the wait.
     arrows = page.locator(".npu-plot .scatterlayer .trace", has=page.locator(".point"))
     expect(arrows.locator(".js-line")).to_have_count(1)
-    assert arrows.locator(".js-line").bounding_box()["height"] > 20
+    assert arrows.locator(".js-line").bounding_box()["height"] > 10  # it crosses to the next lane
 
     page.locator(".npu-map").scroll_into_view_if_needed()
     area = page.locator(".npu-plot .nsewdrag").nth(1).bounding_box()

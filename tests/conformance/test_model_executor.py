@@ -42,19 +42,19 @@ MODEL_FIELDS = {
 
 class Replay:
     def __init__(self, setup):
-        card, flags = setup["device"], setup["options"]
+        card, flags = setup["device"], setup.get("options", {})
         # One stream more than the vectors count: the one that carries the external allocator.
         profile = DeviceProfile.of(
             "910B4",
             memory=card["total_bytes"],
-            streams=card["streams"] + 1,
-            events=card["events"],
+            streams=card.get("streams", 0) + 1,
+            events=card.get("events", 0),
             **FLAT,
         )
         self.engine = Engine()
         self.acl = acl = Runtime(self.engine, [profile], Costs())
         acl.set_device(0)
-        acl.hold("others", memory=card["total_bytes"] - card["free_bytes"])
+        acl.hold("others", memory=card["total_bytes"] - card.get("free_bytes", 0))
         self.stream = acl.create_stream()
         self.external_is_broken = False
         acl.allocators.register(
@@ -138,7 +138,7 @@ class Replay:
                 self.executor.unload_graph(node)
                 self.nodes[node.id] = self.new_node(node.id)
             case "declare_variables":
-                self.variables.pending_bytes += step["bytes"]
+                self.variables.pending_bytes += step.get("bytes", 0)
             case "finalize":
                 self.executor.finalize()
             case unknown:

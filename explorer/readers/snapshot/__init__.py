@@ -1,13 +1,24 @@
 """Memory snapshots of torch_npu and of PyTorch on CUDA."""
 
 import os
+import pickle
 
 from explorer.readers.snapshot.history import Progress, Snapshot
 from explorer.readers.snapshot.parsing import load_snapshot
 from explorer.readers.snapshot.tracing import snapshot_trace
 from explorer.trace import Trace
+from explorer.units import parse_path
 
-__all__ = ["Snapshot", "load_snapshot", "read_snapshot"]
+__all__ = ["Snapshot", "is_snapshot", "load_snapshot", "read_snapshot"]
+
+
+def is_snapshot(path: str | os.PathLike[str]) -> bool:
+    """Is it a readable file that starts as a pickle does?"""
+    try:
+        with parse_path(path).open("rb") as file:
+            return file.read(1) == pickle.PROTO
+    except OSError:
+        return False
 
 
 def read_snapshot(path: str | os.PathLike[str], progress: Progress | None = None) -> Trace:
