@@ -118,9 +118,6 @@ class CallbackThreads:
     def is_own(self, inbox: Inbox) -> bool:
         return self._own.get(inbox.device) is inbox
 
-    def inbox_of(self, thread: HostThread) -> Inbox | None:
-        return self._subscribed.get(thread)
-
     def subscribe(self, thread: HostThread, device: int) -> Inbox:
         """Count one more stream for `thread`."""
         if thread not in self._subscribed:

@@ -196,7 +196,6 @@ class MemoryManagerActor:
         tensor.count = left or tensor.original_count
         if left:
             return
-        tensor.user_data = None
         if tensor.block and tensor.held_by_value_node:
             tensor.held_by_value_node = False
             tensor.count = tensor.original_count = None
@@ -209,7 +208,6 @@ class MemoryManagerActor:
         tensor.dynamic_count = left
         if left or tensor.block is None:
             return
-        tensor.user_data = None
         if tensor.deleter:
             tensor.deleter(tensor.block)
             tensor.deleter = tensor.block = None

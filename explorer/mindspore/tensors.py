@@ -24,7 +24,6 @@ class DeviceTensor:
     block: Block | None = None
     from_pool: bool = False
     deleter: Callable[[Block], None] | None = None
-    user_data: object = None
     count: int | None = field(init=False)
 
     def __post_init__(self) -> None:
