@@ -124,6 +124,7 @@ def _thread_spans(trace: Trace, device: int, thread: Ints, threads: list[str]) -
     evictions = log[log["kind"] == "evicted"]
     # A load's own copies are part of its span.
     copies = log[log["kind"].isin(["memcpy_end", "memset_end"])]
+    copies = copies.drop_duplicates("cause", keep="last")  # a copy ends once for each block
     copies = copies[~copies["subject"].isin(models["name"].unique())]
     waits = waits[waits["thread"] != ""]
     spans = pd.concat(

@@ -43,7 +43,8 @@ def counts(summary: Summary) -> list[Fact]:
     facts = [Fact("Steps", f"{summary['steps']:,}")]
     if summary["duration_ns"]:
         facts.append(Fact("Duration", format_figure("duration_ns", summary["duration_ns"])))
-    facts.append(Fact("Allocations", f"{summary['allocations']:,}"))
+    if summary["allocations"] is not None:
+        facts.append(Fact("Allocations", f"{summary['allocations']:,}"))
     facts += [Fact(f"Requests {name}", f"{n:,}") for name, n in summary["requests"].items() if n]
     if rate := summary["requests_per_second"]:
         facts.append(Fact("Requests a second", format_figure("requests_per_second", rate)))

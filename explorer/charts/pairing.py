@@ -3,7 +3,7 @@
 import numpy as np
 import plotly.graph_objects as go
 
-from explorer.analysis.comparison import divergence
+from explorer.analysis.comparison import compare
 from explorer.charts.axis import Axis, Window, elapsed_ns
 from explorer.charts.layout import Drawing, Subplot, compose
 from explorer.charts.scene import Scene, devices_of
@@ -47,8 +47,8 @@ class Pair:
         self._traces = baseline.trace, other.trace
         # The other run's owners come first, so that they keep the colours that they have alone.
         baseline.palette = other.palette = other.palette.extended(_owners(baseline))
-        step = divergence(*self._traces)
-        upper, lower = _RunPlot(baseline, names[0], step), _RunPlot(other, names[1], step)
+        above, below = compare(*self._traces).parting or (None, None)
+        upper, lower = _RunPlot(baseline, names[0], above), _RunPlot(other, names[1], below)
         upper.stand_above(lower)
         upper.height = lower.height = height
         self.plots: list[Subplot] = [upper, lower]
@@ -124,7 +124,7 @@ class _RunPlot(MemoryPlot):
         line = {"color": DANGER, "width": 2, "dash": "dot"}
         drawing.traces.append(
             {"type": "scatter", "mode": "lines", "x": [x, x], "y": [0, top / _HEADROOM]}
-            | {"name": f"they part at step {self._parting:,}", "line": line}
+            | {"name": "where they part", "line": line}
             | {"hoverinfo": "skip", "showlegend": True}
         )
 

@@ -12,6 +12,7 @@ from explorer.charts.axis import Axis
 from explorer.charts.scene import Scene
 from explorer.errors import SimulatedError
 from explorer.trace import Trace
+from explorer.units import parse_path
 from explorer.whatif import recommend
 from explorer.widgets.baseline import Baseline
 from explorer.widgets.comparing import ComparisonStrip
@@ -202,7 +203,7 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             self._show(source, source.first_shown)
 
     def _open_file(self, given: Path | str) -> None:
-        path, device = Path(given).expanduser(), self._scene.device
+        path, device = parse_path(given), self._scene.device
         if self._shown.simulation and is_compiled_model(path):
             self._extend(lambda source: source.add(path, device))
             added = self.trace.definitions.iloc[-1]

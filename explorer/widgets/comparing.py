@@ -50,7 +50,7 @@ class ComparisonStrip:
     def show(self, baseline: Trace, scene: Scene, names: tuple[str, str]) -> None:
         device = scene.device if scene.device in devices_of(baseline) else None
         result = compare(baseline, scene.trace, device)
-        step = result.divergence
+        step = result.parting[1] if result.parting else None
         self._parting = step or 0
         self.jump.disabled = step is None
         self.jump.description = "No step differs" if step is None else f"They part at step {step:,}"

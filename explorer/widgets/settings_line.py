@@ -75,6 +75,5 @@ class SettingsLine:
         key, equals, value = (part.strip() for part in self.other.value.partition("="))
         if not (key and equals):
             raise InputError("Write a setting as key = value, such as device.streams = 64.")
-        is_yaml = value.startswith(("[", "{", '"', "'")) or value == "~"
-        self._replay({key: document.parse(value, f"setting {key}") if is_yaml else value or None})
+        self._replay({key: document.setting_value(key, value) if value else None})
         self.other.value = ""

@@ -13,21 +13,21 @@ from explorer.errors import InputError, at, unknown_name
 from explorer.ge import Model, om
 from explorer.ge.eviction import CLAIRVOYANT
 from explorer.readers import open_trace
-from explorer.readers.snapshot import Snapshot, load_snapshot
+from explorer.readers.snapshot import Snapshot, is_snapshot, load_snapshot
 from explorer.readers.snapshot.tracing import snapshot_trace
 from explorer.readers.sources import first_bytes
 from explorer.scenario import Interrupted, Scenario, document, gallery
 from explorer.scenario.recorded import scenario_data
+from explorer.scenario.runner import END_OF_SCRIPT
 from explorer.simulation import Simulation
 from explorer.trace import Trace
+from explorer.units import parse_path
 from explorer.whatif import Replay, replay
 
 Openable = Simulation | Scenario | Trace | str | os.PathLike[str] | None
 Progress = Callable[[int, int], None]
 
 _SCENARIO_SUFFIXES = (".yaml", ".yml")
-_PICKLE_START = b"\x80"
-_FINAL_WAIT = "the end of the script"  # the source of the wait that ends every scenario
 
 
 class Source:
@@ -61,12 +61,12 @@ class Source:
         name = next(iter(scenarios)) if given is None else os.fspath(given)
         if not isinstance(given, os.PathLike) and name in scenarios:
             return cls(scenarios[name], progress, name)
-        path = Path(name).expanduser()
+        path = parse_path(name)
         if path.suffix.lower() in _SCENARIO_SUFFIXES:
             return cls(Scenario.load(path), progress)
         if name == path.stem and not os.path.lexists(path):
             raise unknown_name("file or gallery scenario", name, scenarios)
-        if _starts_with(path, _PICKLE_START):
+        if is_snapshot(path):
             # Kept parsed for replays, by which time an upload's file is gone.
             return cls.of_snapshot(load_snapshot(path, progress))
         return cls(open_trace(path, progress=progress))
@@ -147,7 +147,7 @@ class Source:
         if self._scenario:
             # Before the call: one that fails on the simulated card is still part of the script.
             steps, trace = [step], self.trace
-            if not self._has_acted and (trace.waits["source"] == _FINAL_WAIT).any():
+            if not self._has_acted and (trace.waits["source"] == END_OF_SCRIPT).any():
                 steps.insert(0, "wait")  # it is no longer the end, so the script has to say it
             self._scenario = self._scenario.with_steps(steps)
             if trace.settings["executor"]["eviction"] == CLAIRVOYANT:
@@ -165,12 +165,8 @@ class Source:
 
 
 def is_compiled_model(path: Path) -> bool:
-    return _starts_with(path, om.MAGIC)
-
-
-def _starts_with(path: Path, start: bytes) -> bool:
     with suppress(OSError):  # opening it will say what is wrong
-        return path.is_file() and first_bytes(path).startswith(start)
+        return path.is_file() and first_bytes(path).startswith(om.MAGIC)
     return False
 
 

@@ -76,7 +76,10 @@ class Transport:
         counts = {name: len(steps) for name, steps in self._moments.landmarks.items()}
         wanted = (self.landmark.value, "eviction", "failure", *counts)
         chosen = next((name for name in wanted if counts.get(name)), None)
-        offer(self.landmark, [(f"{name}s ({n:,})", name) for name, n in counts.items()], chosen)
+        labels = {
+            name: name if name == "peak" else f"{name}s ({n:,})" for name, n in counts.items()
+        }
+        offer(self.landmark, [(label, name) for name, label in labels.items()], chosen)
         untimed = self._times is None or (baseline is not None and elapsed_ns(baseline) is None)
         axes = ["step"] if untimed else ["step", "time"]
         offer(self.by, [(f"by {axis}", axis) for axis in axes], self.by.value)

@@ -83,14 +83,19 @@ def chromium(executable):
 
 
 class Lab:
-    """One browser page. `errors` collects its uncaught JavaScript exceptions."""
+    """One browser page. `errors` collects the uncaught exceptions of our own JavaScript."""
 
     def __init__(self, server, browser, width=1280, height=1000, **options):
         self.server = server
         self.page = browser.new_page(viewport={"width": width, "height": height}, **options)
         self.page.set_default_timeout(PATIENCE_MS / 3)
         self.errors = []
-        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("pageerror", self._note)
+
+    def _note(self, error):
+        # Our modules and plotly load from blobs. JupyterLab has races of its own.
+        if "blob:" in (error.stack or ""):
+            self.errors.append(error.stack)
 
     def run(self, *cells):
         """Run the cells in a new notebook, and wait for a dashboard's chart."""

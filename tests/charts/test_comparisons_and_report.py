@@ -20,11 +20,12 @@ def test_two_runs_share_one_scale_and_an_axis_that_holds_the_longer(runs, by):
 
 
 def test_the_runs_part_at_the_first_eviction(runs):
-    log = runs[0].log
-    check = log["step"][log["kind"] == "check_failed"].iloc[0]
-    evicted = log["step"][log["kind"] == "evicted"].iloc[0]
-    marks = [x.x[0] for x in ex.charts.comparison(*runs).data if x.name.startswith("they part")]
-    assert len(marks) == 2 and check < marks[0] == marks[1] <= evicted
+    marks = [x.x[0] for x in ex.charts.comparison(*runs).data if x.name == "where they part"]
+    for run, mark in zip(runs, marks, strict=True):
+        log = run.log
+        check = log["step"][log["kind"] == "check_failed"].iloc[0]
+        evicted = log["step"][log["kind"] == "evicted"].iloc[0]
+        assert check < mark <= evicted and log["kind"][mark] != "skip"
 
 
 def test_a_sweep_has_sizes_in_order_seeds_as_spread_and_failed_points_in_sight():

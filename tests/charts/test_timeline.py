@@ -1,6 +1,7 @@
 import pytest
 
 import explorer as ex
+from explorer.analysis.activity import Activity
 from explorer.analysis.story import Narrator
 from explorer.charts.figures import latency, timeline
 from tests.analysis.runs import CARD, recording
@@ -29,6 +30,12 @@ def test_an_arrow_leads_from_a_record_to_the_stream_that_was_blocked_on_it():
     assert lane_names(figure, arrow.y[:2]) == ["stream 1", "stream 2"]
     assert lane_names(figure, named(figure, "block").y) == ["stream 2"]
     assert max(named(figure, "tasks queued").y) == 4  # two kernels, the record and the wait
+
+
+def test_a_copy_between_two_blocks_is_one_span():
+    with ex.Simulation(CARD) as sim:
+        sim.acl.memcpy(sim.acl.malloc("4 MiB"), sim.acl.malloc("4 MiB"))
+    assert list(Activity(sim.trace, 0).spans["name"]) == ["copy or fill"]
 
 
 def test_the_waits_of_a_deadlock_are_marked():

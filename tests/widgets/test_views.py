@@ -36,7 +36,7 @@ def test_the_memory_tab_diagnoses_the_failure_and_gives_the_peak_without_a_picke
 
 def test_the_peak_can_be_jumped_to(board):
     board.step = 0
-    board._transport.landmark.value = "peak"
+    board._transport.landmark.label = "peak"
     board._transport.next.click()
     assert [board.step] == steps_of(board.trace, "malloc", "second")
     assert text(board._chart.strip) == "22.0 GiB in use"

@@ -133,6 +133,7 @@ export default {
       hint.hidden = layout.meta.zoomed;
       if (!Plotly || !el.clientWidth) return;
       await Plotly.react(plot, data, { ...layout, width: el.clientWidth }, CONFIG);
+      if (!plot.layout) return; // the view was removed, and the plot purged, while it drew
       placeCursor();
       placeOutline();
       if (listening) return;
