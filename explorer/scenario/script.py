@@ -17,6 +17,7 @@ from explorer.scenario.runner import Action, Late, Run
 from explorer.scenario.templates import Template
 
 MAX_SCRIPT_STEPS = 10_000_000  # with every repeat written out, and every request of the traffic
+MAX_REQUESTS = 500_000  # each makes up to 20 rows, so more would only end at the log's limit
 MAX_THREADS = 2_000
 MAX_NAMES = 2_000_000  # made or used, with every counter written out
 
@@ -98,7 +99,7 @@ class Scope:
         self.repeats = 1  # how often the step being read will run
         self._steps = steps
         self._folder = folder
-        self._thread = self._bodies = self._threads = self._names = 0
+        self._thread = self._bodies = self._threads = self._names = self._requests = 0
         self._made: list[_Mention] = []
         self._used: list[_Mention] = []
 
@@ -106,7 +107,7 @@ class Scope:
         return [self._step(entry) for entry in values.items(node)]
 
     def action(self, kind: str, node: Node) -> Action:
-        self.add_steps(node, 1)
+        (self.add_requests if kind in ("run", "run_async") else self.add_steps)(node, 1)
         function, given = self._steps[kind](node, self)
         late = {key: value for key, value in given.items() if isinstance(value, Late)}
         fixed = {key: value for key, value in given.items() if key not in late}
@@ -136,6 +137,13 @@ class Scope:
         self.total += steps * self.repeats
         if self.total > MAX_SCRIPT_STEPS:
             problem = f"with repeats written out, it passes the limit of {MAX_SCRIPT_STEPS:,} steps"
+            raise node.error(problem, LimitError)
+
+    def add_requests(self, node: Node, requests: int) -> None:
+        self.add_steps(node, requests)
+        self._requests += requests * self.repeats
+        if self._requests > MAX_REQUESTS:
+            problem = f"with repeats written out, it passes the limit of {MAX_REQUESTS:,} requests"
             raise node.error(problem, LimitError)
 
     def add_thread(self, node: Node) -> None:

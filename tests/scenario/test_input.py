@@ -182,6 +182,8 @@ _TOWER = "anchors:\n- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in ran
         (_repeats(2000, 2000, step="{create_event: e$i-$j}"), "2,000,000 names"),
         (_repeats(5000, step="{spawn: {name: t, script: []}}"), "2,000 threads"),
         (MODELS + "traffic: {rate: 1e6/s, duration: 1 h}", "10,000,000 steps"),
+        (MODELS + "traffic: {rate: 1, requests: 500001}", "500,000 requests"),
+        (MODELS + "script: [repeat: {times: 300000, script: [run: a, run: b]}]", "0 requests"),
     ],
     ids=lambda value: value[:20],
 )

@@ -65,7 +65,7 @@ def read_traffic(node: Node, scope: Scope) -> tuple[Callable[..., None], dict[st
         expected = math.inf if pattern.duration is None else pattern.duration / pattern.mean_gap
         if pattern.requests is not None:
             expected = min(expected, pattern.requests)
-        scope.add_steps(node, math.ceil(expected))
+        scope.add_requests(node, math.ceil(expected))
         return traffic, {"arrivals": pattern.arrivals, **options}
     for key in _GENERATED:
         if key in given:
@@ -73,7 +73,7 @@ def read_traffic(node: Node, scope: Scope) -> tuple[Callable[..., None], dict[st
     path = scope.file(given["log"])
     with given["log"].blamed():
         logged = read_request_log(path, scope.definitions["model"])
-    scope.add_steps(node, len(logged))
+    scope.add_requests(node, len(logged))
     return traffic, {"arrivals": lambda seed: logged, **options}
 
 
