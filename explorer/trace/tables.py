@@ -21,7 +21,7 @@ MAX_BYTES = 4 * GiB
 MAX_ROWS = 20_000_000
 _HEADER_WITHIN = 20  # lines; a title may stand above it
 _DELIMITERS = ",;\t"
-_CHUNK_ROWS = 50_000
+_CHUNK_ROWS = 2_000  # few enough to stay in the processor's cache
 _TEXT = np.dtypes.StringDType()
 _ROUNDED = re.compile(r"[+-]?[\d.,]+[eE]\+?\d+")
 

@@ -183,7 +183,7 @@ _TOWER = "anchors:\n- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in ran
         (_repeats(5000, step="{spawn: {name: t, script: []}}"), "2,000 threads"),
         (MODELS + "traffic: {rate: 1e6/s, duration: 1 h}", "10,000,000 steps"),
         (MODELS + "traffic: {rate: 1, requests: 500001}", "500,000 requests"),
-        (MODELS + "script: [repeat: {times: 300000, script: [run: a, run: b]}]", "0 requests"),
+        (MODELS + "script: [repeat: {times: 300000, script: [run: a, run: b]}]", "500,000 req"),
     ],
     ids=lambda value: value[:20],
 )
