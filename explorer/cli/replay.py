@@ -8,6 +8,8 @@ import typer
 
 from explorer.cli.terminal import AsJson, Out, progress_bar, say, say_json, table, wrapped
 from explorer.errors import at
+from explorer.readers.snapshot import load_snapshot
+from explorer.readers.snapshot.history import collector_paused
 from explorer.units import format_size, parse_size
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ Conf = Annotated[
 ]
 
 
+@collector_paused()
 def replay(
     path: Annotated[Path, typer.Argument(metavar="SNAPSHOT", help="A torch_npu memory snapshot.")],
     conf: Conf = None,
@@ -41,7 +44,6 @@ def replay(
 ) -> None:
     """Check the allocator model against a snapshot, and predict what other settings would do."""
     from explorer import whatif
-    from explorer.readers.snapshot import load_snapshot
 
     with at("--memory"):
         size = None if memory is None else parse_size(memory)

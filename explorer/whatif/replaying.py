@@ -10,7 +10,7 @@ from explorer.analysis.findings import with_findings
 from explorer.errors import InputError, at
 from explorer.readers.snapshot import Snapshot, load_snapshot
 from explorer.readers.snapshot.geometry import changes
-from explorer.readers.snapshot.history import ACQUIRE, ALLOC, OOM, History
+from explorer.readers.snapshot.history import ACQUIRE, ALLOC, OOM, History, collector_paused
 from explorer.readers.snapshot.tracing import snapshot_trace
 from explorer.torch_npu.config import Config
 from explorer.trace import Trace
@@ -87,6 +87,7 @@ class Replay:
         }
 
 
+@collector_paused()
 def replay(
     snapshot: Source,
     conf: str | None = None,

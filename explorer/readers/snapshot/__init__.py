@@ -3,7 +3,7 @@
 import os
 import pickle
 
-from explorer.readers.snapshot.history import Progress, Snapshot
+from explorer.readers.snapshot.history import Progress, Snapshot, collector_paused
 from explorer.readers.snapshot.parsing import load_snapshot
 from explorer.readers.snapshot.tracing import snapshot_trace
 from explorer.trace import Trace
@@ -23,4 +23,5 @@ def is_snapshot(path: str | os.PathLike[str]) -> bool:
 
 def read_snapshot(path: str | os.PathLike[str], progress: Progress | None = None) -> Trace:
     """The trace of a snapshot file. `progress(done, total)` is called along the way."""
-    return snapshot_trace(load_snapshot(path, progress))
+    with collector_paused():
+        return snapshot_trace(load_snapshot(path, progress))
