@@ -134,7 +134,7 @@ class LanesPlot:
             "insidetextanchor": "end" if activity == "load" else "middle",
             "textangle": 0,
             "constraintext": "none",
-            "textfont": {"size": 10, "color": "#ffffff" if activity == "run" else "#606570"},
+            "textfont": {"size": 10, "color": "#111111" if activity == "run" else "#606570"},
             "hovertext": [
                 f"{plain(label)}<br>{life(self._first[row], self._last[row])}"
                 for label, row in zip(labels, rows, strict=True)

@@ -23,7 +23,7 @@ def comparison(
     device: int | None = None,
     names: tuple[str, str] = ("baseline", "other"),
 ) -> go.Figure:
-    """The memory of two runs, with a line at the first step at which they differ."""
+    """The memory of two runs, with a line in each at the step at which they part."""
     for trace in (baseline, other):
         if not isinstance(trace, Trace):
             raise InputError(f"a comparison takes two traces, not {type(trace).__name__}")

@@ -98,7 +98,7 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
         self._tabs = TabBar(events, self._go_to)
         self._notes = ipywidgets.HTML().add_class("npu-notes")
         left = ipywidgets.VBox([self._chart, self._tabs.widget]).add_class("npu-main")
-        right = ipywidgets.VBox([self._state, self._story, self._live.widget]).add_class("npu-side")
+        right = ipywidgets.VBox([self._state, self._live.widget, self._story]).add_class("npu-side")
         self.children = [
             self._bar,
             self._toolbar.widget,

@@ -30,6 +30,13 @@ _CHART_PIXELS = 440  # the memory chart and the map share what the lanes leave o
 _LEAST_PIXELS, _MOST_PIXELS = 115, 180
 
 
+def _is_all_streams(scene: Scene) -> bool:
+    """Tasks run, and the only memory is the page that every context takes."""
+    trace = scene.trace
+    only_flags = (trace.allocations["purpose"] == "overflow flags").all()
+    return bool(only_flags and len(trace.tasks) and trace.counters.empty)
+
+
 class Chart(anywidget.AnyWidget):
     _esm = static("chart.js")
     _css = static("dashboard.css")
@@ -56,6 +63,10 @@ class Chart(anywidget.AnyWidget):
     def show(self, scene: Scene, by: str) -> None:
         self._scene = scene
         self._subplots = [make(scene) for make in SUBPLOTS]
+        if _is_all_streams(scene):
+            self._subplots = [
+                plot for plot in self._subplots if not isinstance(plot, MemoryPlot | AddressPlot)
+            ]
         maps = (plot for plot in self._subplots if isinstance(plot, AddressPlot) and plot.height)
         self._map = next(maps, None)
         if self._map:

@@ -73,8 +73,9 @@ def _figures(result: Comparison, scene: Scene) -> Html:
         cells = (_value(row["figure"], row[key]) for row in rows)
         return markup.row(title, *cells, css=f"npu-{key}")
 
-    changes = markup.row("change", *(_change(row["figure"], row["change"]) for row in rows))
-    body = [side("baseline", "baseline"), side("this run", "other"), changes]
+    body = [side("baseline", "baseline"), side("this run", "other")]
+    if any(row["change"] for row in rows):
+        body.append(markup.row("change", *(_change(row["figure"], row["change"]) for row in rows)))
     return tag("div", markup.table(["", *map(_heading, names)], body), css="npu-figures")
 
 

@@ -146,8 +146,8 @@ def test_settings_replay_files_open_and_names_stay_text(lab, tmp_path):
 
     expect(page.locator(".npu-chip")).to_have_text([f"{name}loaded" for name in HOSTILE])
     expect(page.locator(".npu-legend")).to_contain_text("$x$ %{y} · weights")
-    expect(page.locator(".npu-plot .y2tick", has_text="$x$ %{y} worker")).to_have_count(1)
-    expect(page.locator(".npu-plot .y2tick", has_text="<img src")).to_have_count(2)
+    expect(page.locator(".npu-plot .y3tick", has_text="$x$ %{y} worker")).to_have_count(1)
+    expect(page.locator(".npu-plot .y3tick", has_text="<img src")).to_have_count(2)
     expect(page.locator(".npu img")).to_have_count(0)
     expect(page.locator(".npu-live")).to_be_hidden()
     expect(page.locator(".npu-banner")).to_be_hidden()

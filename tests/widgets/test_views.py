@@ -34,6 +34,16 @@ def test_the_memory_tab_diagnoses_the_failure_and_gives_the_peak_without_a_picke
     assert "&lt;b&gt;first" in board._chart.map["block"]
 
 
+def test_a_program_that_allocates_nothing_shows_its_lanes_alone():
+    with ex.Simulation(CARD) as sim:
+        stream = sim.acl.create_stream()
+        stream.launch("kernel", "1 ms")
+        stream.synchronize()
+    chart = ex.dashboard(sim.trace)._chart
+    assert "stream 1 " in json.loads(chart.figure)["layout"]["yaxis"]["ticktext"]
+    assert not chart.map
+
+
 def test_the_peak_can_be_jumped_to(board):
     board.step = 0
     board._transport.landmark.label = "peak"
