@@ -50,7 +50,7 @@ def compare(baseline: Trace, other: Trace, device: int | None = None) -> Compari
     changes = owners.filter(like="change_").abs()
     order = changes.sort_values(list(changes.columns), ascending=False, kind="stable").index
     step = divergence(baseline, other)
-    parts = None if step is None else _parting(baseline, other)
+    parts = None if step is None else parting(baseline, other)
     return Comparison(step, figures, owners.loc[order], parts)
 
 
@@ -59,7 +59,7 @@ def divergence(baseline: Trace, other: Trace) -> int | None:
     return _first_difference(baseline.log, other.log)
 
 
-def _parting(baseline: Trace, other: Trace) -> tuple[int, int] | None:
+def parting(baseline: Trace, other: Trace) -> tuple[int, int] | None:
     """Two eviction orders pass over different graphs even on their way to the same victim."""
     logs = [trace.log[~among(trace.log["kind"], "skip")] for trace in (baseline, other)]
     if (row := _first_difference(*logs)) is None:

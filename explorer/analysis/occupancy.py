@@ -102,6 +102,7 @@ def _union(*levels: Level) -> Ints:
 def _owned_bands(blocks: pd.DataFrame, models: list[str], peak: int) -> list[Band]:
     owner, owners = codes(blocks["owner"])
     purpose, purposes = codes(blocks["purpose"])
+    blocks = blocks[["first_step", "last_step", "size_bytes"]]  # each band copies its rows
     sizes = ints(blocks["size_bytes"])
     rank = {name: index for index, name in enumerate(dict.fromkeys(models))}
     named = np.zeros(len(blocks), dtype=bool)

@@ -3,7 +3,7 @@
 import numpy as np
 import plotly.graph_objects as go
 
-from explorer.analysis.comparison import compare
+from explorer.analysis.comparison import parting
 from explorer.charts.axis import Axis, Window, elapsed_ns
 from explorer.charts.layout import Drawing, Subplot, compose
 from explorer.charts.scene import Scene, devices_of
@@ -47,7 +47,7 @@ class Pair:
         self._traces = baseline.trace, other.trace
         # The other run's owners come first, so that they keep the colours that they have alone.
         baseline.palette = other.palette = other.palette.extended(_owners(baseline))
-        above, below = compare(*self._traces).parting or (None, None)
+        above, below = parting(*self._traces) or (None, None)
         upper, lower = _RunPlot(baseline, names[0], above), _RunPlot(other, names[1], below)
         upper.stand_above(lower)
         upper.height = lower.height = height
