@@ -38,10 +38,13 @@ class AddressSpace:
 
 def allocators(trace: Trace, device: int) -> list[str]:
     """Those whose blocks have addresses. One that failed comes first, and then the busiest."""
-    counts = _placed(trace, device)["allocator"].value_counts()
+    rows = _placed(trace, device)
+    # A pool's segments and pages are no reason to prefer the driver to the pool itself.
+    in_use = pd.Series(among(rows["backs"], "") & ~among(rows["layer"], "mapping"), rows.index)
+    counts = in_use.groupby(rows["allocator"]).sum().sort_values(ascending=False, kind="stable")
     errors = on_device(trace.errors, device)
     failed = set(errors.loc[among(errors["reason"], "memory"), "allocator"].unique()) - {DRIVER}
-    names = [str(name) for name in counts.index[counts > 0] if name]
+    names = [str(name) for name in counts.index if name]
     return sorted(names, key=lambda name: name not in failed)
 
 

@@ -101,3 +101,9 @@ def test_every_block_of_mindspore_lies_within_what_its_allocator_holds(vmm):
     for name in pools:
         space = AddressSpace(sim.trace, 0, name)
         assert space.blocks.high.max() <= space.size <= space.segments.size.sum()
+
+
+def test_a_pool_comes_before_the_driver_however_many_pages_it_maps():
+    cured = {"pools.torch.conf": "expandable_segments:True"}
+    trace = ex.Scenario.load("fragmentation").with_settings(cured).run()
+    assert allocators(trace, 0) == ["torch", "driver"]
