@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among
-from explorer.analysis.rows import BEFORE, NEVER, Ints, codes, ints, on_device
+from explorer.analysis.rows import BEFORE, NEVER, Ints, among, codes, ints, on_device
 from explorer.trace import Trace
 
 MAX_LANES = 16

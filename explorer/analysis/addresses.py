@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among
 from explorer.analysis.pool_state import DRIVER
-from explorer.analysis.rows import Ints, Lives, Mask, ints, on_device
+from explorer.analysis.rows import Ints, Lives, Mask, among, ints, on_device
 from explorer.trace import Trace
 
 

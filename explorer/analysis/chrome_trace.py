@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, codes, starts, take
-from explorer.analysis.rows import ints
+from explorer.analysis.rows import among, ints, text_ids
+from explorer.analysis.searches import starts, take
 from explorer.analysis.usage import usage
 from explorer.trace import Trace
 
@@ -47,7 +47,7 @@ class _Writer:
             self._times = np.arange(max(trace.steps, 1)) * 1000
             self.notes.append("The trace has no times: one step is shown as one microsecond.")
         self._threads = log["thread"].cat.categories.tolist()
-        self._thread_at = codes(log["thread"])
+        self._thread_at = text_ids(log["thread"])
         # Viewers take a thread id equal to a process id for its main thread, so keep them apart.
         self._first_thread = int(ints(trace.devices["id"]).max(initial=0)) + 100
         self._first_stream = self._first_thread + len(self._threads) + 1

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, codes, starts
 from explorer.analysis.latency import reloads
 from explorer.analysis.outcome import FIGURES, outcome
-from explorer.analysis.rows import ints
+from explorer.analysis.rows import among, ints, text_ids
+from explorer.analysis.searches import starts
 from explorer.analysis.summary import evictions
 from explorer.analysis.usage import busiest_device, innermost_blocks, reserved_blocks
 from explorer.errors import InputError
@@ -80,7 +80,7 @@ def _first_difference(baseline: pd.DataFrame, other: pd.DataFrame) -> int | None
     differs |= ints(first["device"]) != ints(second["device"])
     for column in ("kind", "subject", "thread"):
         translated = first[column].cat.categories.get_indexer(second[column].cat.categories)
-        differs |= codes(first[column]) != translated[codes(second[column])]
+        differs |= text_ids(first[column]) != translated[text_ids(second[column])]
     if differs.any():
         return int(np.argmax(differs))
     return None if len(baseline) == len(other) else shared

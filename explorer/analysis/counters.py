@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.usage import Integers
+from explorer.analysis.rows import Ints
 from explorer.trace import Trace
 
 PROCESS = "APP"  # among the pools' counters, the whole process; among the modules', the pool
 
 
 class Samples(NamedTuple):
-    steps: Integers  # ascending
-    sizes: Integers
+    steps: Ints  # ascending
+    sizes: Ints
 
-    def at(self, steps: Integers | int) -> Integers:
+    def at(self, steps: Ints | int) -> Ints:
         """The latest sample at each step, or the first one before there is any."""
         return self.sizes[np.maximum(np.searchsorted(self.steps, steps, side="right") - 1, 0)]
 

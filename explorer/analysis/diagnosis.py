@@ -7,17 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, take
 from explorer.analysis.pool_state import DRIVER, PoolState, pool_states
 from explorer.analysis.room import cheapest_cover, clear_window
-from explorer.analysis.rows import NEVER, ints
-from explorer.analysis.usage import (
-    Integers,
-    busiest_device,
-    innermost_blocks,
-    live_at,
-    running_total,
-)
+from explorer.analysis.rows import NEVER, Ints, among, ints
+from explorer.analysis.searches import take
+from explorer.analysis.usage import busiest_device, innermost_blocks, live_at, running_total
 from explorer.errors import InputError
 from explorer.trace import Trace
 from explorer.units import format_count, format_size
@@ -204,7 +198,7 @@ def diagnose(trace: Trace, step: int | None = None) -> Diagnosis:
     )
 
 
-def _allocation_behind(trace: Trace) -> Integers:
+def _allocation_behind(trace: Trace) -> Ints:
     """For each error, the nearest failed allocation up its chain of causes, or -1."""
     errors = trace.errors
     if errors.empty:
@@ -248,7 +242,7 @@ def _blockers(
     size: int,
     plain: pd.DataFrame,
     shortfall: int | None,
-) -> Integers | None:
+) -> Ints | None:
     """Room comes from a hole in the pool, or from `shortfall` more free bytes on the device."""
     options = []
     ids, sizes = ints(plain["id"]), ints(plain["size_bytes"])

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, codes, latest, starts, take
-from explorer.analysis.rows import NEVER, ints
+from explorer.analysis.rows import NEVER, among, ints, text_ids
+from explorer.analysis.searches import latest, starts, take
 from explorer.trace import Trace
 from explorer.units import SECOND
 
@@ -79,7 +79,7 @@ def service(trace: Trace) -> Service:
 def reloads(trace: Trace) -> pd.DataFrame:
     """The rows of `models` that bring an evicted model back, each with its `duration_ns`."""
     log, models = trace.log, trace.models
-    name, device = codes(models["name"]), ints(models["device"])
+    name, device = text_ids(models["name"]), ints(models["device"])
     loaded = np.flatnonzero(ints(models["ready_step"]) >= 0)
     loaded = loaded[np.lexsort((loaded, name[loaded], device[loaded]))]
     previous = np.roll(loaded, 1)

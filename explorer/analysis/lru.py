@@ -5,9 +5,8 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among
 from explorer.analysis.latency import EVICTED
-from explorer.analysis.rows import ints
+from explorer.analysis.rows import among, ints
 from explorer.analysis.usage import running_total
 from explorer.trace import Trace
 

@@ -6,12 +6,11 @@ of one actor synchronised with an earlier row of another.
 
 import numpy as np
 
-from explorer.analysis.columns import among, codes, latest, starts, take
-from explorer.analysis.rows import Mask, ints
-from explorer.analysis.usage import Integers
+from explorer.analysis.rows import Ints, Mask, among, ints, text_ids
+from explorer.analysis.searches import latest, starts, take
 from explorer.trace import Trace
 
-Edges = tuple[Integers, Integers]  # the earlier rows, and the later
+Edges = tuple[Ints, Ints]  # the earlier rows, and the later
 
 
 class Ordering:
@@ -33,7 +32,7 @@ class Ordering:
         self._first_stream = len(log["thread"].cat.categories) + 1
         streams = int(max(stream.max(initial=0), self._task_stream.max(initial=0))) + 1
         on_device = among(log["thread"], "")
-        self.actor = np.where(on_device, self.stream_actor(stream), codes(log["thread"]))
+        self.actor = np.where(on_device, self.stream_actor(stream), text_ids(log["thread"]))
         written_at_task_end = on_device & (stream < 0) & (after >= 0)
         self.actor[written_at_task_end] = self.actor[after[written_at_task_end]]
         # A wait that needed no task orders its stream, not its thread: it gets an actor apart.
@@ -44,20 +43,20 @@ class Ordering:
         self._implied = [self._passed_wait_edges(on_device), self._stop_edges()]
         self._weaken_latch_waits()
 
-    def stream_actor(self, streams: Integers) -> Integers:
+    def stream_actor(self, streams: Ints) -> Ints:
         return streams + self._first_stream
 
-    def task_ends(self) -> Integers:
+    def task_ends(self) -> Ints:
         """The row by which each task is over, or -1. For a dropped one, the call that drops it."""
         cause = take(self._cause, self._end)
         return np.where((cause >= 0) & self._stops[cause], cause, self._end)
 
-    def passed_wait(self, streams: Integers, steps: Integers) -> Integers:
+    def passed_wait(self, streams: Ints, steps: Ints) -> Ints:
         """The last wait up to each step that its stream passed without a task, or -1."""
         passed = self._passed
         return take(passed, latest(self._stream[passed], passed, streams, steps))
 
-    def before(self, earlier: Integers, later: Integers) -> Mask:
+    def before(self, earlier: Ints, later: Ints) -> Mask:
         """A row counts as before itself. Nothing is before or after a step outside the log."""
         answers = (earlier >= 0) & (earlier <= later) & (later < len(self.actor))
         asked = np.flatnonzero(answers)
@@ -132,7 +131,7 @@ class Ordering:
         self._after[self._end[waits[~cleared]]] = steps[run_starts[run[~cleared] - 2]]
 
 
-def _directly(actor: Integers, edges: Edges, earlier: Integers, later: Integers) -> Mask:
+def _directly(actor: Ints, edges: Edges, earlier: Ints, later: Ints) -> Mask:
     """Does the last edge between the two actors settle it? It mostly does, and needs no loop."""
     (sources, targets), actors = edges, int(actor.max()) + 1
     pairs = actor[sources] * actors + actor[targets]
@@ -140,9 +139,7 @@ def _directly(actor: Integers, edges: Edges, earlier: Integers, later: Integers)
     return take(sources, edge) >= earlier
 
 
-def _reaches(
-    actor: Integers, edges: Edges, idle: Integers, earlier: Integers, later: Integers
-) -> Mask:
+def _reaches(actor: Ints, edges: Edges, idle: Ints, earlier: Ints, later: Ints) -> Mask:
     """Vector clocks, kept only at rows that learn something, and only for the actors in question.
 
     Column 0 holds the latest `idle` row known, which comes after every row before it.
@@ -210,7 +207,7 @@ def _reaches(
     return answers
 
 
-def _columns(actor: Integers, earlier: Integers, later: Integers) -> tuple[Integers, int]:
+def _columns(actor: Ints, earlier: Ints, later: Ints) -> tuple[Ints, int]:
     """Give each actor in question a column, which it passes on after its last question.
 
     Steps only grow, so what it leaves there is below anything asked about the next holder.
@@ -232,7 +229,7 @@ def _columns(actor: Integers, earlier: Integers, later: Integers) -> tuple[Integ
     return column, width
 
 
-def _informative(actor: Integers, sources: Integers, targets: Integers, marks: Integers) -> Edges:
+def _informative(actor: Ints, sources: Ints, targets: Ints, marks: Ints) -> Edges:
     """Drop the edges that only repeat what the same two actors last told each other."""
     news = _union(targets, marks)
     version = latest(actor[news], news, actor[sources], sources)
@@ -242,6 +239,6 @@ def _informative(actor: Integers, sources: Integers, targets: Integers, marks: I
     return sources[fresh], targets[fresh]
 
 
-def _union(first: Integers, second: Integers) -> Integers:
+def _union(first: Ints, second: Ints) -> Ints:
     """Several times quicker than `np.union1d` for steps, which are dense."""
     return np.flatnonzero(np.bincount(np.concatenate([first, second])))

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among
-from explorer.analysis.rows import Mask, ints
-from explorer.analysis.usage import Integers, live_at
+from explorer.analysis.rows import Ints, Mask, among, ints
+from explorer.analysis.usage import live_at
 from explorer.trace import Trace
 
 DRIVER = "driver"
@@ -22,10 +21,10 @@ class PoolState:
     source: str  # the allocator that its segments come from
     held_bytes: int
     blocks: pd.DataFrame
-    low: Integers
-    high: Integers
-    stream: Integers
-    reservation: Integers  # the range that a segment is mapped into, or -1 for an ordinary one
+    low: Ints
+    high: Ints
+    stream: Ints
+    reservation: Ints  # the range that a segment is mapped into, or -1 for an ordinary one
     limit_bytes: int | None = None  # the most that it may hold, where the trace shows that
 
     @property
@@ -38,7 +37,7 @@ class PoolState:
         return max(0, self.held_bytes - int(self.blocks["size_bytes"].sum()))
 
     @property
-    def block_ranges(self) -> tuple[Integers, Integers]:
+    def block_ranges(self) -> tuple[Ints, Ints]:
         low = ints(self.blocks["address"])
         return low, low + ints(self.blocks["size_bytes"])
 
@@ -46,7 +45,7 @@ class PoolState:
         """Marks the segments that a request on `stream` may be placed in."""
         return np.asarray((self.stream < 0) | (stream is None) | (self.stream == stream))
 
-    def inside(self, low: Integers, high: Integers) -> tuple[Integers, Integers]:
+    def inside(self, low: Ints, high: Ints) -> tuple[Ints, Ints]:
         """For each range, the slice of `blocks` that overlaps it."""
         block_low, block_high = self.block_ranges
         return np.searchsorted(block_high, low, side="right"), np.searchsorted(block_low, high)
@@ -58,14 +57,14 @@ class PoolState:
         first, last = self.inside(self.low, self.high)
         return int((self.high - self.low)[first >= last].sum())
 
-    def regions(self, chosen: Mask) -> tuple[Integers, Integers]:
+    def regions(self, chosen: Mask) -> tuple[Ints, Ints]:
         """The ranges that one block can span: a segment, or adjacent mappings."""
         low, high, reservation = self.low[chosen], self.high[chosen], self.reservation[chosen]
         begins = np.ones(len(low), dtype=bool)
         begins[1:] = (reservation[1:] < 0) | (np.diff(reservation) != 0) | (low[1:] != high[:-1])
         return low[begins], high[np.roll(begins, -1)]
 
-    def holes(self, chosen: Mask) -> Integers:
+    def holes(self, chosen: Mask) -> Ints:
         """The sizes of the gaps between live blocks in the chosen segments."""
         low, high = self.regions(chosen)
         if not len(low):

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, latest, starts, take
 from explorer.analysis.ordering import Ordering
-from explorer.analysis.rows import NEVER, Mask, ints
-from explorer.analysis.usage import Integers
+from explorer.analysis.rows import NEVER, Ints, Mask, among, ints
+from explorer.analysis.searches import latest, starts, take
 from explorer.trace import Trace
 
 COLUMNS = ["step", "way", "allocation", "task", "issued_step", "end_step", "other"]
@@ -20,15 +19,15 @@ COLUMNS = ["step", "way", "allocation", "task", "issued_step", "end_step", "othe
 class _Uses(NamedTuple):
     """Tasks and blocking copies that touch blocks. NEVER stands for what has not happened."""
 
-    scope: Integers  # the block, or one that it lies in
-    block: Integers
-    task: Integers  # -1 for a blocking copy
-    actor: Integers
-    issued: Integers
-    start: Integers
-    end: Integers
+    scope: Ints  # the block, or one that it lies in
+    block: Ints
+    task: Ints  # -1 for a blocking copy
+    actor: Ints
+    issued: Ints
+    start: Ints
+    end: Ints
 
-    def rows(self, chosen: Integers | Mask) -> "_Uses":
+    def rows(self, chosen: Ints | Mask) -> "_Uses":
         return _Uses(*(column[chosen] for column in self))
 
     def plus(self, other: "_Uses") -> "_Uses":
@@ -61,7 +60,7 @@ def races(trace: Trace) -> pd.DataFrame:
 
 
 class _Search:
-    def __init__(self, trace: Trace, copies: Integers) -> None:
+    def __init__(self, trace: Trace, copies: Ints) -> None:
         blocks = trace.allocations
         self._trace = trace
         self._order = Ordering(trace)
@@ -95,7 +94,7 @@ class _Search:
         if len(loose.scope):
             yield from self._check_successors(loose.outermost(last=True))
 
-    def _all_uses(self, copies: Integers) -> _Uses:
+    def _all_uses(self, copies: Ints) -> _Uses:
         trace, order = self._trace, self._order
         tasks, accesses = trace.tasks, trace.accesses
         task, block, end = ints(accesses["task"]), ints(accesses["allocation"]), order.task_ends()
@@ -144,7 +143,7 @@ class _Search:
         clash[untouched] = self._could_touch_early(uses.end[untouched], new[untouched])
         yield from self._report("reused", uses, clash, self._born[new], new)
 
-    def _could_touch_early(self, ends: Integers, new: Integers) -> Mask:
+    def _could_touch_early(self, ends: Ints, new: Ints) -> Mask:
         """Could a task put on the block's stream as it is handed out start before `ends`?"""
         tasks, order = self._trace.tasks, self._order
         stream, born = self._stream[new], self._born[new]
@@ -155,7 +154,7 @@ class _Search:
         undecided = (ahead >= 0) & (ahead_end < 0)
         return np.asarray(~ordered & ~undecided)
 
-    def _successors(self, loose: _Uses, touches: _Uses) -> tuple[Integers, Integers]:
+    def _successors(self, loose: _Uses, touches: _Uses) -> tuple[Ints, Ints]:
         """Pairs of a freed block and the next block, or ending mapping, on any of its addresses."""
         blocks = self._trace.allocations
         home = np.where(self._parent >= 0, self._parent, len(blocks) + ints(blocks["device"]))
@@ -189,7 +188,7 @@ class _Search:
                 new += [id] * len(former)
         return np.array(old, dtype=np.int64), np.array(new, dtype=np.int64)
 
-    def _extents(self, unmapped: Mask) -> tuple[Integers, Integers]:
+    def _extents(self, unmapped: Mask) -> tuple[Ints, Ints]:
         """Each block's addresses; for a mapping that ends, those that really lose their memory.
 
         Unmapping part of a mapping is recorded as its end and, at once, new ones for its rests.
@@ -212,7 +211,7 @@ class _Search:
 
     @staticmethod
     def _report(
-        way: str, uses: _Uses, bad: Mask, step: Integers, other: Integers | None = None
+        way: str, uses: _Uses, bad: Mask, step: Ints, other: Ints | None = None
     ) -> Iterator[pd.DataFrame]:
         if bad.any():
             uses = uses.rows(bad)
@@ -251,7 +250,7 @@ class _Vacated:
         return former
 
 
-def _matches(keys: Integers, ascending: Integers) -> tuple[Integers, Integers]:
+def _matches(keys: Ints, ascending: Ints) -> tuple[Ints, Ints]:
     """Every pair of positions at which the two arrays are equal."""
     low = np.searchsorted(ascending, keys)
     counts = np.searchsorted(ascending, keys, side="right") - low

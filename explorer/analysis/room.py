@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from explorer.analysis.usage import Integers
+from explorer.analysis.rows import Ints
 
 MAX_EXACT_COST = 1000
 
 
-def clear_window(
-    regions: tuple[Integers, Integers], blocks: tuple[Integers, Integers], size: int
-) -> Integers | None:
+def clear_window(regions: tuple[Ints, Ints], blocks: tuple[Ints, Ints], size: int) -> Ints | None:
     """The fewest blocks, and then bytes, in the way of `size` adjacent bytes inside one region.
 
     Both are the low and high addresses of disjoint ranges, in ascending order.
@@ -28,7 +26,7 @@ def clear_window(
     return np.arange(first[best], last[best])
 
 
-def cheapest_cover(costs: Integers, sizes: Integers, wanted: int) -> Integers | None:
+def cheapest_cover(costs: Ints, sizes: Ints, wanted: int) -> Ints | None:
     """The items of least total cost whose sizes reach `wanted`: a knapsack, solved by cost.
 
     Above MAX_EXACT_COST the answer is the greedy one, which may not be the least.

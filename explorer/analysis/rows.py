@@ -19,9 +19,24 @@ def ints(column: "pd.Series[Any]", missing: int = -1) -> Ints:
     return column.to_numpy(dtype=np.int64, na_value=missing)
 
 
+def text_ids(column: "pd.Series[Any]") -> Ints:
+    """A number for each text of a text column."""
+    return np.asarray(column.array.codes, dtype=np.int64)
+
+
 def codes(column: "pd.Series[Any]") -> tuple[Ints, list[str]]:
-    """A text column as numbers, and the text of each number."""
-    return np.asarray(column.cat.codes, np.int64), list(column.cat.categories)
+    """`text_ids`, and the text of each number."""
+    return text_ids(column), column.cat.categories.tolist()
+
+
+def among(column: "pd.Series[Any]", *texts: str) -> Mask:
+    """`isin` for a text column, at a fraction of its cost."""
+    values: pd.Categorical = column.array
+    wanted = np.zeros(len(values.categories), dtype=bool)
+    for text in texts:
+        if text in values.categories:
+            wanted[values.categories.get_loc(text)] = True
+    return np.asarray(wanted.take(values.codes))
 
 
 def on_device(frame: pd.DataFrame, device: int) -> pd.DataFrame:

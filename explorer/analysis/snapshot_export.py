@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from explorer.analysis.usage import Integers, reserved_blocks, running_total
+from explorer.analysis.rows import Ints
+from explorer.analysis.usage import reserved_blocks, running_total
 from explorer.errors import InputError, unknown_name
 from explorer.trace import Trace
 from explorer.units import parse_path
@@ -187,7 +188,7 @@ def _failures(trace: Trace, name: str) -> list[tuple[int, int, Record]]:
     return failures
 
 
-def _free_bytes(trace: Trace, device: int) -> Integers:
+def _free_bytes(trace: Trace, device: int) -> Ints:
     """At each step; zeros if the capacity is unknown."""
     total = trace.devices.loc[trace.devices["id"] == device, "total_bytes"].sum()
     neighbours = trace.neighbours[trace.neighbours["device"] == device]

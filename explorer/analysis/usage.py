@@ -1,12 +1,10 @@
 """How much memory and how many streams and events were in use after each step."""
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
+from explorer.analysis.rows import Ints
 from explorer.trace import Trace
-
-Integers = npt.NDArray[np.int64]
 
 
 def live_at(rows: pd.DataFrame, step: int) -> pd.DataFrame:
@@ -16,7 +14,7 @@ def live_at(rows: pd.DataFrame, step: int) -> pd.DataFrame:
     return rows[(first <= step) & (step < last)]
 
 
-def running_total(rows: pd.DataFrame, steps: int, amount: str | None = None) -> Integers:
+def running_total(rows: pd.DataFrame, steps: int, amount: str | None = None) -> Ints:
     """For each of `steps` steps, the sum of `amount` over the live rows, or else their number."""
     amounts = 1 if amount is None else rows[amount].to_numpy(np.int64, na_value=0)
     changes = np.zeros(steps + 1, dtype=np.int64)

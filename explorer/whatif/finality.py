@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from explorer.analysis.columns import codes, take
-from explorer.analysis.rows import NEVER, ints
+from explorer.analysis.rows import NEVER, ints, text_ids
+from explorer.analysis.searches import take
 from explorer.analysis.usage import live_at
 from explorer.trace import Trace
 
@@ -44,7 +44,7 @@ def _evictable_stays(trace: Trace, failure: pd.Series) -> pd.DataFrame:
 
 def _is_race(trace: Trace, holders: pd.DataFrame, step: int, first_ready: int) -> bool:
     """Reloads delay a thread, which can then miss what another takes or gives back."""
-    live, threads = live_at(holders, step), codes(trace.log["thread"])
+    live, threads = live_at(holders, step), text_ids(trace.log["thread"])
     first, last = ints(live["first_step"]), ints(live["last_step"])
     taken = (first > first_ready) & (take(threads, first) != threads[step])
     returned = (last >= 0) & (take(threads, last) != threads[step])

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from explorer.analysis.columns import among, latest
-from explorer.analysis.rows import ints
+from explorer.analysis.rows import among, ints
+from explorer.analysis.searches import latest
 from explorer.trace import Trace
 
 

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.columns import among, codes, starts, take
-from explorer.analysis.rows import NEVER, ints
-from explorer.analysis.usage import Integers
+from explorer.analysis.rows import NEVER, Ints, among, ints, text_ids
+from explorer.analysis.searches import starts, take
 from explorer.trace import Trace
 
 MIN_CYCLES = 4
@@ -17,7 +16,7 @@ class Rhythm(NamedTuple):
     """Log rows that show a program to be repeating itself."""
 
     cycle: str
-    steps: Integers
+    steps: Ints
     counts_cycles: bool  # one row is one cycle; otherwise a cycle is whatever lies between growths
 
 
@@ -27,15 +26,15 @@ class Growth(NamedTuple):
     per_cycle: float
     total: int
     step: int  # the first that is surely part of it
-    marks: Integers  # the step at which it grew, for each cycle in which it did
-    beats: Integers  # a step in each cycle
+    marks: Ints  # the step at which it grew, for each cycle in which it did
+    beats: Ints  # a step in each cycle
     precedes: bool  # does the growth come before the beat of its cycle?
 
 
 def rhythms(trace: Trace) -> list[Rhythm]:
     """The signs of repetition, the most telling first."""
     log, found = trace.log, []
-    kind, subject = log["kind"], codes(log["subject"])
+    kind, subject = log["kind"], text_ids(log["subject"])
     for beat, cycle in (("load", "load cycle"), ("graph_step", "step")):
         if len(rows := np.flatnonzero(among(kind, beat))):
             commonest = int(np.bincount(subject[rows]).argmax())
@@ -53,12 +52,12 @@ def rhythms(trace: Trace) -> list[Rhythm]:
 
 
 def steady_growth(
-    first: Integers,
-    last: Integers,
-    size: Integers,
-    last_used: Integers,
+    first: Ints,
+    last: Ints,
+    size: Ints,
+    last_used: Ints,
     beats: list[Rhythm],
-    failures: Integers,
+    failures: Ints,
 ) -> Growth | None:
     """Judge one owner's blocks, given in the order of their first steps."""
     for rhythm in beats:
@@ -98,7 +97,7 @@ def steady_growth(
     return None
 
 
-def _keeps_up(beat: Integers, tail: int) -> bool:
+def _keeps_up(beat: Ints, tail: int) -> bool:
     """Does growth neither thin out nor stop? `tail` beats follow the last of it."""
     beat = beat[1:]
     span = beat[-1] - beat[0]
@@ -106,7 +105,7 @@ def _keeps_up(beat: Integers, tail: int) -> bool:
     return bool(late_share >= 0.3 and tail <= max(np.diff(beat).max(), span * _QUIET_TAIL))
 
 
-def _sets_records(first: Integers, last: Integers, since: int) -> bool:
+def _sets_records(first: Ints, last: Ints, since: int) -> bool:
     """Are more blocks live at some time from `since` on than ever before? A backlog's are not."""
     live = np.arange(1, len(first) + 1) - np.searchsorted(np.sort(last), first)
     return bool(live[first >= since].max(initial=0) > live[first < since].max(initial=0))

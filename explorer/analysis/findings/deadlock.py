@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, codes
 from explorer.analysis.findings.exhaustion import holders
 from explorer.analysis.findings.finding import Finding, parties, repeats
 from explorer.analysis.findings.lost_records import why_no_record
-from explorer.analysis.rows import NEVER, ints
+from explorer.analysis.rows import NEVER, among, ints, text_ids
 from explorer.analysis.usage import live_at, running_total
 from explorer.trace import Trace
 from explorer.units import format_count
@@ -30,7 +29,7 @@ def deadlocks(trace: Trace) -> Iterator[Finding]:
     steps = ints(rows["step"])
     # Trying again, with the same streams stuck in the same waits, is the same deadlock.
     stuck = running_total(waits[among(waits["thread"], "")], trace.steps, "first_step")[steps]
-    states = np.column_stack([codes(rows["detail"]), stuck])
+    states = np.column_stack([text_ids(rows["detail"]), stuck])
     _, first, counts = np.unique(states, axis=0, return_index=True, return_counts=True)
     order = np.argsort(first)
     found: dict[str, Finding] = {}

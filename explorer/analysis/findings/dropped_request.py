@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, take
 from explorer.analysis.findings.finding import Finding, grouped, listed, parties
-from explorer.analysis.rows import ints
+from explorer.analysis.rows import among, ints
+from explorer.analysis.searches import take
 from explorer.trace import Trace
 from explorer.units import format_count
 

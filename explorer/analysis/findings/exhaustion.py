@@ -7,9 +7,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among
 from explorer.analysis.findings.finding import Finding, grouped, listed, parties, repeats
-from explorer.analysis.rows import NEVER, ints
+from explorer.analysis.rows import NEVER, among, ints
 from explorer.analysis.usage import live_at, reserved_blocks
 from explorer.trace import Trace
 from explorer.units import MILLISECOND, format_count, format_duration, format_size

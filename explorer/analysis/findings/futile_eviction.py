@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among
 from explorer.analysis.findings.checks import decisions_by_load, final_checks
 from explorer.analysis.findings.finding import Finding, amount, grouped, listed, parties, repeats
-from explorer.analysis.rows import ints
+from explorer.analysis.rows import among, ints
 from explorer.trace import Trace
 
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, codes
 from explorer.analysis.findings.cycles import MIN_CYCLES, Growth, rhythms, steady_growth
 from explorer.analysis.findings.finding import MAX_GROUPS, Finding, amount
-from explorer.analysis.rows import NEVER, ints
-from explorer.analysis.usage import Integers, innermost_blocks, running_total
+from explorer.analysis.rows import NEVER, Ints, among, ints, text_ids
+from explorer.analysis.usage import innermost_blocks, running_total
 from explorer.trace import Trace
 from explorer.units import format_count
 
@@ -60,7 +59,8 @@ def _holdings(trace: Trace, resource: str) -> pd.DataFrame:
 def _find(trace: Trace, resource: str, rows: pd.DataFrame) -> Iterator[_Leak]:
     first, last = ints(rows["first_step"]), ints(rows["last_step"], NEVER)
     size, last_used = ints(rows["size"]), ints(rows["last_used"])
-    owner, purpose, device = codes(rows["owner"]), codes(rows["purpose"]), ints(rows["device"])
+    owner, purpose = text_ids(rows["owner"]), text_ids(rows["purpose"])
+    device = ints(rows["device"])
     key = (device * (owner.max(initial=0) + 1) + owner) * (purpose.max(initial=0) + 1) + purpose
     kept = (first >= 0) & (last == NEVER)
     keys, group, counts = np.unique(key[kept], return_inverse=True, return_counts=True)
@@ -78,7 +78,7 @@ def _find(trace: Trace, resource: str, rows: pd.DataFrame) -> Iterator[_Leak]:
             yield _Leak(row["device"], row["owner"], row["purpose"], growth)
 
 
-def _failures(trace: Trace, resource: str, device: int) -> Integers:
+def _failures(trace: Trace, resource: str, device: int) -> Ints:
     errors = trace.errors
     failed = among(errors["reason"], resource) & ~errors["handled"].to_numpy()
     return ints(errors.loc[failed & (ints(errors["device"]) == device), "step"])

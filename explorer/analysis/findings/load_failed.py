@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, latest
 from explorer.analysis.findings.checks import decisions_by_load, final_checks
 from explorer.analysis.findings.finding import Finding, grouped, parties, repeats
-from explorer.analysis.rows import ints
+from explorer.analysis.rows import among, ints
+from explorer.analysis.searches import latest
 from explorer.trace import Trace
 from explorer.units import format_size
 

@@ -4,8 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from explorer.analysis.columns import among
-from explorer.analysis.rows import NEVER, ints
+from explorer.analysis.rows import NEVER, among, ints
 from explorer.trace import Trace
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.columns import among, codes
 from explorer.analysis.findings.finding import Finding, grouped, repeats
+from explorer.analysis.rows import among, text_ids
 from explorer.trace import Trace
 
 _FIGURE = re.compile(r"\d[\d,.]*( ([KMGTP]i)?B\b)?")
@@ -17,7 +17,7 @@ def quirks(trace: Trace) -> Iterator[Finding]:
     log = trace.log
     rows = log[among(log["kind"], "quirk")]
     # Sentences that differ only in their figures tell of one quirk.
-    used, position = np.unique(codes(rows["detail"]), return_inverse=True)
+    used, position = np.unique(text_ids(rows["detail"]), return_inverse=True)
     shapes = np.array([_FIGURE.sub("", text) for text in rows["detail"].cat.categories[used]])
     return grouped(rows.assign(shape=shapes[position]), ["subject", "shape"], _describe, most=100)
 

@@ -5,10 +5,10 @@ from functools import partial
 
 import pandas as pd
 
-from explorer.analysis.columns import codes, take
 from explorer.analysis.findings.finding import Finding, grouped, parties
 from explorer.analysis.races import races
-from explorer.analysis.rows import NEVER, ints
+from explorer.analysis.rows import NEVER, ints, text_ids
+from explorer.analysis.searches import take
 from explorer.trace import Trace
 from explorer.units import format_size
 
@@ -18,9 +18,9 @@ def uses_after_free(trace: Trace) -> Iterator[Finding]:
         return iter(())
     blocks, block = trace.allocations, ints(rows["allocation"])
     rows = rows.assign(
-        owner=codes(blocks["owner"])[block],
-        purpose=codes(blocks["purpose"])[block],
-        other_owner=take(codes(blocks["owner"]), ints(rows["other"])),
+        owner=text_ids(blocks["owner"])[block],
+        purpose=text_ids(blocks["purpose"])[block],
+        other_owner=take(text_ids(blocks["owner"]), ints(rows["other"])),
     )
     return grouped(rows, ["way", "owner", "purpose", "other_owner"], partial(_describe, trace))
 

@@ -1,35 +1,18 @@
 """Searches over whole columns, which stand in for loops over a trace's rows."""
 
 import numpy as np
-import pandas as pd
 
-from explorer.analysis.rows import Mask
-from explorer.analysis.usage import Integers
+from explorer.analysis.rows import Ints, Mask
 
 
-def codes(column: pd.Series) -> Integers:
-    """A number for each text of a text column."""
-    return np.asarray(column.array.codes, dtype=np.int64)
-
-
-def among(column: pd.Series, *texts: str) -> Mask:
-    """`isin` for a text column, at a fraction of its fixed cost."""
-    values: pd.Categorical = column.array
-    wanted = np.zeros(len(values.categories), dtype=bool)
-    for text in texts:
-        if text in values.categories:
-            wanted[values.categories.get_loc(text)] = True
-    return np.asarray(wanted[values.codes])
-
-
-def take(values: Integers, rows: Integers, missing: int = -1) -> Integers:
+def take(values: Ints, rows: Ints, missing: int = -1) -> Ints:
     """`values[rows]`, with `missing` for a row of -1."""
     if not len(values):
         return np.full(len(rows), missing)
     return np.where(rows < 0, missing, values[rows])
 
 
-def latest(groups: Integers, steps: Integers, group: Integers, step: Integers) -> Integers:
+def latest(groups: Ints, steps: Ints, group: Ints, step: Ints) -> Ints:
     """For each `group` and `step`, the position of the group's last entry up to then, or -1."""
     if not len(groups) or not len(group):
         return np.full(len(group), -1)
@@ -40,7 +23,7 @@ def latest(groups: Integers, steps: Integers, group: Integers, step: Integers) -
     return np.where(groups[found] == group, found, -1)
 
 
-def starts(*keys: Integers) -> Mask:
+def starts(*keys: Ints) -> Mask:
     """Marks the first row of each run of equal keys."""
     first = np.zeros(len(keys[0]), dtype=bool)
     first[:1] = True
