@@ -210,7 +210,7 @@ class ModelExecutor:
                 node.is_async = True
                 self.load_if_needed(node)
         except GeError as error:
-            if node.running and node.times_added == 1:
+            if node.refuses_runs:
                 message = (
                     f"This failure leaves the run flag of {node.name!r} up, so GE refuses its "
                     "later requests as already running, until it is unloaded."

@@ -54,6 +54,11 @@ class GraphNode:
     def name(self) -> str:
         return self.model.name
 
+    @property
+    def refuses_runs(self) -> bool:
+        """A graph that was added more than once is not held to its run flag."""
+        return self.running and self.times_added == 1
+
     def as_candidate(self) -> Candidate:
         usage, copies = self.usage, len(self.instances)
         size = copies * (self.model.weights + self.model.features)

@@ -1,13 +1,12 @@
-"""A GE session on one device: the graphs, their locks and run flags, above a ModelExecutor."""
+"""A GE session on one device: its graphs, and the calls that users make on them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import count
-from random import Random
 
 from explorer.acl import Block, Stream, checks
-from explorer.engine import BlockingQueue, HostThread, QueueStopped, Semaphore
-from explorer.errors import GeError, InputError, SimulatedError, at, unknown_name
+from explorer.engine import Semaphore
+from explorer.errors import InputError, at, unknown_name
 from explorer.ge import debug
 from explorer.ge.allocators import Allocators
 from explorer.ge.executor import ModelExecutor
@@ -22,11 +21,11 @@ from explorer.ge.pools import BlockPool, GrowingPool
 from explorer.ge.process import Process, check_callback
 from explorer.ge.requests import Request
 from explorer.ge.residency import definition_row
+from explorer.ge.runs import Runs
 from explorer.ge.single_op import SingleOpManager
-from explorer.ge.status import GeStatus
 from explorer.ge.user_memory import Range, UserMemory
 from explorer.ge.variables import VariableManager
-from explorer.units import Duration, Size, parse_count, parse_duration, parse_flag, parse_size
+from explorer.units import Duration, Size, parse_count, parse_flag, parse_size
 
 MAX_ADDS = 1024
 
@@ -42,11 +41,7 @@ class Session:
         self._engine = acl.engine
         self._nodes: dict[str, GraphNode] = {}
         self._ids: dict[int, str] = {}
-        self._last_async: dict[str, Request] = {}
-        self._requests = BlockingQueue[Request](acl.engine, "the request queue")
-        self._prepare_thread: HostThread | None = None
         self._user_memory = UserMemory(process, options)
-        self._scale_generators: dict[str, Random] = {}
         self.allocators = Allocators(process, device, options)
         self.operators = SingleOpManager(process, device, options, self.allocators)
         acl.retain(device)
@@ -68,6 +63,7 @@ class Session:
             feature_pool=pool,
             fixed_pools={kind: GrowingPool(acl, "fixed features", page) for kind in ("hbm", "p2p")},
         )
+        self._runs = Runs(process, device, self._executor)
 
     @property
     def models(self) -> list[Model]:
@@ -119,7 +115,7 @@ class Session:
         """Remove the graph and add it again. Requests still queued on it are dropped."""
         node = self._node(model)
         with self._calling():
-            self._let_earlier_requests_through(node)
+            self._runs.let_earlier_requests_through(node)
             step = self._engine.log("unload", node.name, device=self.device)
             with self._engine.atomic(), self._engine.because(step):
                 self._executor.unload_graph(node)
@@ -144,19 +140,8 @@ class Session:
         if stream is not None:
             checks.own(self._engine, stream, Stream)
         with self._calling():
-            self._let_earlier_requests_through(node)
-            request = self._request(node, "stream" if stream else "sync", run_time, scale, None)
-            with self._engine.because(request.step):
-                try:
-                    self._run_now(node, stream, request)
-                except SimulatedError as error:
-                    if request.status == "pending" and not request.dispatched:
-                        request.finish(error)
-                    raise
-                finally:
-                    if request.status == "pending" and not request.dispatched:
-                        request.drop()  # interrupted
-        return request
+            self._compile(node)
+            return self._runs.run(node, stream, run_time, scale)
 
     def run_async(
         self,
@@ -170,20 +155,8 @@ class Session:
         node = self._node(model)
         check_callback("callback", callback)
         with self._calling():
-            if self._prepare_thread is None:
-                self._executor.start_run_thread()
-                self._prepare_thread = self._engine.spawn("GE prepare", self._prepare, daemon=True)
-            request = self._request(node, "async", run_time, scale, callback)
-            with self._engine.because(request.step):
-                try:
-                    self._requests.put(request)
-                except QueueStopped:
-                    request.finish(self._fail(GeStatus.FAILED, node, "was finalised"))
-                except BaseException:
-                    request.drop()
-                    raise
-            self._last_async[node.name] = request
-        return request
+            self._compile(node)
+            return self._runs.run_async(node, run_time, scale, callback)
 
     def hybrid_executor(
         self, model: Model, *, model_id: int | None = None, online: bool = True
@@ -223,8 +196,7 @@ class Session:
         with self._calling(), self._engine.atomic():
             step = self._engine.log("finalize", "session", device=self.device)
             with self._engine.because(step):
-                for request in self._requests.stop():
-                    request.drop()
+                self._runs.stop()
                 self._executor.finalize()
                 self._sources.free_session_scope()
 
@@ -276,83 +248,3 @@ class Session:
         if not node.built:
             self._variables.assign(node.model.variables)
             node.built = True
-
-    def _request(
-        self,
-        node: GraphNode,
-        mode: str,
-        run_time: Duration | None,
-        scale: float | None,
-        callback: Callable[[Request], None] | None,
-    ) -> Request:
-        duration = None if run_time is None else parse_duration(run_time)
-        self._compile(node)
-        if scale is None:
-            scale = self._draw_scale(node.model)
-        else:
-            with at("scale"):
-                node.model.sizes(scale)
-        return Request(
-            self._process,
-            node.model,
-            self.device,
-            mode,
-            run_time=duration,
-            scale=scale,
-            callback=callback,
-        )
-
-    def _draw_scale(self, model: Model) -> float:
-        """Each model has its own generator, so that others' requests do not change its sizes."""
-        low, high = model.scale_range
-        if low == high:
-            return low
-        if model.name not in self._scale_generators:
-            seed = f"{self._process.seed} {self.device} {model.name}"
-            self._scale_generators[model.name] = Random(seed)
-        return low + (high - low) * self._scale_generators[model.name].random()
-
-    def _let_earlier_requests_through(self, node: GraphNode) -> None:
-        """Keep a graph's calls in the order in which they were made."""
-        if earlier := self._last_async.get(node.name):
-            earlier.wait_until_dispatched()
-
-    def _raise_run_flag(self, node: GraphNode) -> None:
-        if node.running and node.times_added == 1:
-            problem = (
-                "is still marked as running after a failed check; unload it to clear that"
-                if node.run_flag_stuck
-                else "is in another thread's run; use only run_async, or add more instances"
-            )
-            raise self._fail(GeStatus.GE_GRAPH_ALREADY_RUNNING, node, problem)
-        node.running = True
-
-    def _run_now(self, node: GraphNode, stream: Stream | None, request: Request) -> None:
-        self._raise_run_flag(node)
-        try:
-            self._executor.take(node, request)
-            node.specific_stream = stream is not None
-            if not node.instances:
-                self._executor.load_if_needed(node, stream)
-            if stream:
-                self._executor.run_graph_with_stream(node, stream, request)
-            else:
-                self._executor.run_graph(node, request)
-        finally:
-            node.running = False
-
-    def _prepare(self) -> None:
-        for request in self._requests:
-            node = self._nodes[request.model.name]
-            with self._engine.because(request.step):
-                node.lock.acquire()
-                try:
-                    self._raise_run_flag(node)
-                    self._executor.push_run_args(node, request)
-                except GeError as error:
-                    node.running &= error.code == GeStatus.GE_GRAPH_ALREADY_RUNNING
-                    node.lock.release()
-                    request.finish(error)
-
-    def _fail(self, code: GeStatus, node: GraphNode, problem: str) -> GeError:
-        return self._process.fail(code, "run", node.name, f"{node.name!r} {problem}")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from explorer.acl import Block
-from explorer.engine import Engine, Signal
+from explorer.engine.mutex import Mutex
 from explorer.mindspore import growth
 from explorer.mindspore.arena import Arena
 from explorer.mindspore.buffers import (
@@ -35,24 +35,6 @@ class Part(NamedTuple):
     label: Label
 
 
-class _Mutex:
-    """Growth can block, and other threads must stay out meanwhile. It leaves no rows unless so."""
-
-    def __init__(self, engine: Engine, name: str) -> None:
-        self._engine = engine
-        self._name = name
-        self._held = False
-        self._released: Signal = []
-
-    def __enter__(self) -> None:
-        self._engine.wait_until(lambda: not self._held, self._released, "lock", self._name)
-        self._held = True
-
-    def __exit__(self, *_: object) -> None:
-        self._held = False
-        self._engine.notify(self._released)
-
-
 class DynamicPool:
     """Streams are indices of the stream table. A refused request gives None, or no members."""
 
@@ -74,7 +56,7 @@ class DynamicPool:
         self._streams = streams
         self._tracker = tracker
         self._ledger = streams[0].device.ledger
-        self._mutex = _Mutex(report.engine, f"{report.name} pool")
+        self._mutex = Mutex(report.engine, f"{report.name} pool")  # growth can block
         self._recycled_before = False
         # The buffers with events, by (user stream, memory stream), in the order of recording.
         self._recorded: dict[tuple[int, int], dict[Buffer, None]] = {}

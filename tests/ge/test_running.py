@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 import explorer as ex
@@ -30,8 +32,8 @@ def test_inputs_and_outputs_cross_the_host_link():
 
 def test_loading_a_resident_model_does_nothing():
     sim = card()
-    for _ in range(2):
-        sim.ge.load(add(sim, "m") if not sim.ge.models else "m")
+    sim.ge.load(add(sim, "m"))
+    sim.ge.load("m")
     assert len(sim.trace.models) == 1
 
 
@@ -94,17 +96,49 @@ def test_a_synchronous_run_may_follow_asynchronous_ones():
     assert statuses(sim) == ["done"] * 4
 
 
-def test_a_graph_in_a_synchronous_run_refuses_another():
+@pytest.mark.parametrize("instances", [1, 2])
+def test_a_synchronous_run_refuses_another_however_many_instances_there_are(instances):
     sim = card()
-    sim.ge.load(add(sim, "m", run_time="10 ms"))
+    sim.ge.load(sim.ge.add(ex.Model("m", run_time="10 ms"), instances=instances))
     sim.spawn(sim.ge.run, "m")
     sim.sleep("1 ms")
-    assert code_of(sim.ge.run, "m") == GeStatus.GE_GRAPH_ALREADY_RUNNING
-    refused = sim.ge.run_async("m")
+    assert code_of(sim.ge.run, "m") == 1343238145  # GE_SESS_ALREADY_RUNNING
     sim.wait()
-    assert refused.error.code == GeStatus.GE_GRAPH_ALREADY_RUNNING
-    assert "another thread's run" in refused.error.message
     assert sim.ge.run("m").status == "done"
+
+
+@pytest.mark.parametrize(("instances", "code"), [(1, 1343242241), (2, None)])
+def test_an_asynchronous_request_during_a_run_needs_a_second_instance(instances, code):
+    sim = card()
+    sim.ge.load(sim.ge.add(ex.Model("m", run_time="10 ms"), instances=instances))
+    sim.spawn(sim.ge.run, "m")
+    sim.sleep("1 ms")
+    request = sim.ge.run_async("m")
+    sim.wait()
+    assert (request.error and request.error.code) == code
+
+
+def test_threads_that_submit_one_graph_to_their_own_streams_take_turns():
+    sim = card()
+    streams = sim.acl.create_stream(), sim.acl.create_stream()
+    sim.ge.load(add(sim, "m", run_time="10 ms"), stream=streams[0])
+    start = sim.now
+    for stream in streams:
+        sim.spawn(partial(sim.ge.run, "m", stream=stream))
+    sim.wait()
+    assert statuses(sim) == ["done"] * 2
+    assert sim.now - start == 2 * LAUNCH + 10 * MILLISECOND
+
+
+def test_a_run_on_a_stream_waits_for_another_threads_synchronous_run():
+    sim = card()
+    stream = sim.acl.create_stream()
+    sim.ge.load(add(sim, "m", run_time="10 ms"))
+    start = sim.now
+    sim.spawn(sim.ge.run, "m")
+    sim.sleep("1 ms")
+    sim.ge.run("m", stream=stream).wait()
+    assert sim.now - start == 2 * (LAUNCH + 10 * MILLISECOND)
 
 
 def test_a_failed_check_leaves_the_run_flag_up_until_unload():
