@@ -20,25 +20,25 @@ class Inbox:
         self.thread = thread
         self.device = device
         self.streams = 0
-        self.due: deque[CallbackTask] = deque()
+        self.due: deque[tuple[Task, Callback]] = deque()
         self.changed: Signal = []
 
     def run_next(self) -> None:
         """Run the oldest callback. Its stream goes on even if it raises."""
-        engine, task = self.engine, self.due.popleft()
+        engine = self.engine
+        task, callback = self.due.popleft()
         start = self._log("callback", task, task.start_step, after=task.start_step)
         self.thread.in_callback = True
         try:
             with engine.because(start):
-                engine.spend(task.host_time)
-                task.function()
+                engine.spend(callback.host_time)
+                callback.function()
         finally:
             self.thread.in_callback = False
             if not engine.closed:
                 end = self._log("callback_end", task, start)
-                if task.blocking and task.status == "pending":
-                    task.after = end
-                    task.queue.release()
+                if callback.blocking and task.status == "pending":
+                    callback.queue.release(end)
 
     def _log(self, kind: str, task: Task, cause: int, after: int = NULL) -> int:
         return self.engine.log(
@@ -52,21 +52,17 @@ class Inbox:
         )
 
 
-class CallbackTask(Task):
+class Callback:
     """Hands its function to a thread and, if `blocking`, holds up the stream until it returns."""
-
-    __slots__ = ("blocking", "function", "host_time", "inbox", "queue", "row", "source")
 
     def __init__(
         self,
-        name: str,
         function: Callable[[], object],
         host_time: int,
         blocking: bool,
         inbox: Inbox,
         queue: TaskQueue,
     ) -> None:
-        super().__init__("callback", name)
         self.function = function
         self.host_time = host_time
         self.blocking = blocking
@@ -75,28 +71,19 @@ class CallbackTask(Task):
         self.source = queue.engine.source_line()
         self.row = NULL
 
-    def begin(self, queue: TaskQueue) -> bool:
-        inbox, engine = self.inbox, queue.engine
-        inbox.due.append(self)
-        engine.notify(inbox.changed)
+    def begin(self, task: Task) -> bool:
+        inbox = self.inbox
+        inbox.due.append((task, self))
+        inbox.engine.notify(inbox.changed)
         if self.blocking:
-            self.row = engine.open_wait(
-                queue.device.id,
-                "",
-                queue.stream,
-                "callback",
-                inbox.thread.name,
-                self.id,
-                self.source,
-                self.start_step,
-            )
+            self.row = self.queue.hold_up("callback", inbox.thread.name, task.id, self.source)
         return not self.blocking
 
-    def finish(self, queue: TaskQueue) -> None:
+    def finish(self, task: Task) -> None:
         if self.row != NULL:
-            queue.engine.close_wait(self.row, self.end_step)
-        if self.status == "dropped" and self in self.inbox.due:
-            self.inbox.due.remove(self)
+            self.inbox.engine.close_wait(self.row, task.end_step)
+        if task.status == "dropped" and (task, self) in self.inbox.due:
+            self.inbox.due.remove((task, self))
 
 
 class CallbackThreads:

@@ -23,7 +23,10 @@ FLAGS = ("sync", "capture_stream_progress", "time_line", "device_use_only", "ext
 
 
 class Latch:
-    """One hardware flag. It holds an event id, if it needs one, while it has users."""
+    """One hardware flag. It holds an event id, if it needs one, while it has users.
+
+    It is the effect of the tasks that record and reset it.
+    """
 
     __slots__ = ("_device", "_id_row", "set_step", "users", "waits")
 
@@ -31,7 +34,7 @@ class Latch:
         device = self._device = event.device
         self.set_step = NULL  # the end of the record that set it
         self.users = 0
-        self.waits: list[WaitTask] = []
+        self.waits: list[Wait] = []
         self._id_row = NULL
         if takes_id:
             device.used_events += 1
@@ -51,72 +54,51 @@ class Latch:
                 engine.notify(self._device.event_id_freed)
             self._id_row = NULL
 
+    def begin(self, task: Task) -> bool:
+        return True
 
-class EventTask(Task):
-    __slots__ = ("latch",)
+    def finish(self, task: Task) -> None:
+        if task.status == "done" and task.kind == "reset":
+            self.set_step = NULL
+        elif task.status == "done":
+            self.set_step = task.end_step
+            for wait in self.waits:
+                wait.queue.release(self.set_step)
+            self.waits.clear()
+        self.let_go(task.end_step)
 
-    def __init__(self, kind: str, event: "Event", latch: Latch) -> None:
-        super().__init__(kind, event.name)
+
+class Wait:
+    """The effect of a task that holds up its stream until the latch is set."""
+
+    __slots__ = ("latch", "queue", "row", "source", "timeout")
+
+    def __init__(self, latch: Latch, queue: TaskQueue, source: str, timeout: int) -> None:
         self.latch = latch
-        latch.users += 1
-
-    def finish(self, queue: TaskQueue) -> None:
-        latch = self.latch
-        if self.status == "done" and self.kind == "reset":
-            latch.set_step = NULL
-        elif self.status == "done" and self.kind == "record":
-            latch.set_step = self.end_step
-            for wait in latch.waits:
-                wait.pass_latch()
-            latch.waits.clear()
-        latch.let_go(self.end_step)
-
-
-class WaitTask(EventTask):
-    """Holds up its stream until the latch is set."""
-
-    __slots__ = ("event", "queue", "row", "source", "timeout")
-
-    def __init__(
-        self, event: "Event", latch: Latch, queue: TaskQueue, source: str, timeout: int
-    ) -> None:
-        super().__init__("wait", event, latch)
-        self.event = event
         self.queue = queue
         self.source = source
         self.timeout = timeout
         self.row = NULL
+        latch.users += 1
 
-    def begin(self, queue: TaskQueue) -> bool:
-        self.after = self.latch.set_step
-        if self.after != NULL:
+    def begin(self, task: Task) -> bool:
+        task.after = self.latch.set_step
+        if task.after != NULL:
             return True
         self.latch.waits.append(self)
-        self.row = queue.engine.open_wait(
-            queue.device.id,
-            "",
-            queue.stream,
-            "event",
-            self.name,
-            self.event.id,
-            self.source,
-            self.start_step,
-        )
+        queue = self.queue
+        self.row = queue.hold_up("event", task.name, task.event, self.source)
         if self.timeout:
-            self.code = AclStatus.WAIT_TIMEOUT
+            task.code = AclStatus.WAIT_TIMEOUT
             queue.engine.schedule(queue, self.timeout)
         return False
 
-    def pass_latch(self) -> None:
-        self.after, self.code = self.latch.set_step, None
-        self.queue.release()
-
-    def finish(self, queue: TaskQueue) -> None:
+    def finish(self, task: Task) -> None:
         if self.row != NULL:
-            queue.engine.close_wait(self.row, self.end_step)
+            self.queue.engine.close_wait(self.row, task.end_step)
         if self in self.latch.waits:
             self.latch.waits.remove(self)
-        self.latch.let_go(self.end_step)
+        self.latch.let_go(task.end_step)
 
 
 class Event:

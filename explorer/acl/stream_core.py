@@ -89,7 +89,7 @@ class StreamCore:
         last = self.queue.last
         step = self._log("destroy_stream", self.owner, after=last.end_step if last else NULL)
         self.engine.recorder["streams"].update(self.id, last_step=step)
-        self.queue.drop_all(step, AclStatus.STREAM_ABORT)
+        self.queue.close(step)
         self._unsubscribe()
 
     def drain(self, operation: str, timeout: int | None = None) -> None:
@@ -121,24 +121,17 @@ class StreamCore:
         if failed := self._context.stopped_by:
             raise self._task_failure(operation, failed)
 
-    def submit(
-        self,
-        task: Task,
-        reads: Iterable[Block] = (),
-        writes: Iterable[Block] = (),
-        owner: str | None = None,
-    ) -> Task:
+    def submit(self, task: Task, reads: Iterable[Block] = (), writes: Iterable[Block] = ()) -> Task:
         """Queue `task`. `begin_submission` must come just before."""
         if self._persistent:
             self._store()
             return task
-        owner = owner or self.owner
         if self.device.faults:
-            task.code = self.device.faults.strike("task", task.name, owner)
+            task.code = self.device.faults.strike("task", task.name, task.owner)
         if reads or writes:
             self._record_accesses(reads, "read")
             self._record_accesses(writes, "write")
-        return self.queue.submit(task, owner)
+        return self.queue.submit(task)
 
     def refuse(
         self, code: AclStatus, operation: str, problem: str, reason: str = "", cause: int = NULL
@@ -171,7 +164,7 @@ class StreamCore:
 
     def _record_accesses(self, blocks: Iterable[Block], mode: str) -> None:
         recorder = self.engine.recorder
-        table, task, symbol = recorder["accesses"], recorder["tasks"].rows, recorder.symbols[mode]
+        table, task, symbol = recorder["accesses"], recorder.tasks.count, recorder.symbols[mode]
         for block in blocks:
             table.cells.frombytes(table.pack(task, block.id, symbol))
             table.rows += 1

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 from explorer.acl import checks, copies
 from explorer.acl.blocks import Block
-from explorer.acl.callbacks import CallbackTask
+from explorer.acl.callbacks import Callback
 from explorer.acl.costs import transfer_time
-from explorer.acl.events import Event, EventTask, Latch, WaitTask
+from explorer.acl.events import Event, Latch, Wait
 from explorer.acl.status import AclStatus
 from explorer.acl.stream_core import StreamCore
 from explorer.acl.tasks import Task
@@ -41,11 +41,11 @@ class Stream(StreamCore):
         if reads or writes:
             reads = checks.own_blocks(self.engine, reads)
             writes = checks.own_blocks(self.engine, writes)
-        task = Task("kernel", name, parse_duration(duration), cores)
+        task = Task("kernel", name, owner or self.owner, parse_duration(duration), cores)
         if cores and parse_count(cores) > self.device.profile.cube_cores:
             raise InputError(f"{name!r} wants {cores} cores of {self.device.profile.cube_cores}")
         self.begin_submission("launch", self.device.costs.launch)
-        return self.submit(task, reads, writes, owner)
+        return self.submit(task, reads, writes)
 
     @whole_call
     def memcpy(
@@ -60,7 +60,8 @@ class Stream(StreamCore):
         if direction == "host to host" and not device.profile.shares_host_memory:
             raise self.refuse(AclStatus.FEATURE_NOT_SUPPORT, operation, "cannot copy host to host")
         device.fail_if_injected("memcpy", self.owner, size)
-        task = Task("memcpy", direction, copies.copy_time(device, destination, source, size))
+        duration = copies.copy_time(device, destination, source, size)
+        task = Task("memcpy", direction, self.owner, duration)
         self.submit(task, copies.device_blocks(source), copies.device_blocks(destination))
         if (destination is None or source is None) and not self._persistent:
             self._await(task, None)
@@ -75,7 +76,7 @@ class Stream(StreamCore):
         size = copies.checked_count(device, "memset_async", count, block)
         device.fail_if_injected("memset", block.owner, size)
         duration = transfer_time(size, device.profile.memory_bandwidth)
-        return self.submit(Task("memset", "fill", duration), (), (block,))
+        return self.submit(Task("memset", "fill", self.owner, duration), (), (block,))
 
     def record(self, event: Event) -> None:
         """Queue a mark that completes `event` once everything before it has run."""
@@ -121,8 +122,8 @@ class Stream(StreamCore):
         if self._persistent:
             self._store()
         else:
-            task = WaitTask(event, event.latch, self.queue, self.engine.source_line(), timeout)
-            self.queue.submit(task, self.owner, event.id)
+            wait = Wait(event.latch, self.queue, self.engine.source_line(), timeout)
+            self.queue.submit(Task("wait", event.name, self.owner, 0, 0, wait, event.id))
 
     @whole_call
     def reset(self, event: Event) -> None:
@@ -239,11 +240,12 @@ class Stream(StreamCore):
         if threads.is_own(self._inbox) != own:
             problem = "cannot mix launch_host_func with launch_callback"
             raise self.refuse(AclStatus.STREAM_SUBSCRIBE, operation, problem)
-        task = CallbackTask(name, function, host_time, block, self._inbox, self.queue)
+        callback = Callback(function, host_time, block, self._inbox, self.queue)
+        task = Task("callback", name, self.owner, effect=callback)
         if self._persistent:
             self._store()
             return task
-        return self.queue.submit(task, self.owner)
+        return self.queue.submit(task)
 
     def _check_subscriber(self, operation: str, thread: HostThread | None) -> HostThread:
         # No time is spent, so a thread that was just spawned is subscribed before it first runs.
@@ -269,4 +271,5 @@ class Stream(StreamCore):
         if self._persistent:
             self._store()
             return None
-        return self.queue.submit(EventTask(kind, event, event.latch), self.owner, event.id)
+        event.latch.users += 1
+        return self.queue.submit(Task(kind, event.name, self.owner, 0, 0, event.latch, event.id))

@@ -2,64 +2,86 @@
 
 from collections import deque
 from collections.abc import Callable
+from typing import Protocol
 
 from explorer.acl.device import Context, Device
 from explorer.acl.status import AclStatus
 from explorer.engine import Signal
 from explorer.trace import NULL
+from explorer.trace.task_records import pack_task
 
-_NO_THREAD = 0
-_END_KINDS = {"done": "task_end", "failed": "task_failed", "dropped": "task_dropped"}
+
+class Effect(Protocol):
+    """What a task does besides taking time."""
+
+    def begin(self, task: "Task") -> bool:
+        """The task has reached the head of its queue. False holds it there until `release`."""
+
+    def finish(self, task: "Task") -> None:
+        """Called once `status` is set, also for a task that was dropped unstarted."""
 
 
 class Task:
     """Work submitted to a stream. `id` is its row of the tasks frame."""
 
+    # One class for every kind: Python's attribute caches miss when subclasses take turns.
     __slots__ = (
         "after",
         "code",
         "cores",
         "duration",
+        "effect",
+        "end_cause",
         "end_ns",
         "end_step",
         "ended",
+        "event",
         "id",
         "kind",
-        "kind_symbol",
         "name",
-        "name_symbol",
         "on_end",
+        "owner",
+        "start_ns",
         "start_step",
         "status",
         "stream",
+        "submit_cause",
+        "submit_ns",
         "submit_step",
+        "thread",
     )
 
-    def __init__(self, kind: str, name: str, duration: int = 0, cores: int = 0) -> None:
+    def __init__(
+        self,
+        kind: str,
+        name: str,
+        owner: str,
+        duration: int = 0,
+        cores: int = 0,
+        effect: Effect | None = None,
+        event: int = NULL,
+    ) -> None:
         self.kind = kind
         self.name = name
+        self.owner = owner
         self.duration = duration
         self.cores = cores
+        self.effect = effect
+        self.event = event
         self.status = "pending"  # then done, failed or dropped
         self.code: AclStatus | None = None  # what it fails with
-        self.id = self.stream = self.kind_symbol = self.name_symbol = NULL
-        self.submit_step = self.start_step = self.end_step = self.end_ns = NULL
+        self.id = self.stream = self.thread = NULL
+        self.submit_step = self.submit_ns = self.submit_cause = NULL
+        self.start_step = self.start_ns = self.end_step = self.end_ns = self.end_cause = NULL
         self.after = NULL  # the row on another stream or thread that let it end
         self.ended: Signal = []
         self.on_end: Callable[[Task], None] | None = None
-
-    def begin(self, queue: "TaskQueue") -> bool:
-        """Start at the head of `queue`. Return False to hold it up until `queue.release()`."""
-        return True
-
-    def finish(self, queue: "TaskQueue") -> None:
-        """Take effect. Called once `status` is set, also for a task that was dropped unstarted."""
 
 
 class TaskQueue:
     """Runs a stream's tasks from the engine's agenda, without a thread of its own.
 
-    Every task passes through here, so rows are packed in place, in the order of their schema.
+    A task stays in the queue until it has been recorded, so a snapshot finds it at any moment.
     """
 
     def __init__(self, device: Device, context: Context, stream: int) -> None:
@@ -73,157 +95,100 @@ class TaskQueue:
         self.failed: Task | None = None  # the first failure since the last synchronise
         self.stop_on_failure = False
         self.slot_freed: Signal = []
+        self._symbols = self.engine.symbols
         self._log = self.engine.recorder["log"]
-        self._table = self.engine.recorder["tasks"]
-        self._start_cell = self._table.offsets["start_step"]
-        self._end_cell = self._table.offsets["end_step"]
-        self._status_cell = self._table.offsets["status"]
-        symbols = self.engine.symbols
-        self._submit_symbol, self._pending_symbol = symbols["submit"], symbols["pending"]
-        self._start_symbol = symbols["task_start"]
-        self._end_symbols = {x: (symbols[kind], symbols[x]) for x, kind in _END_KINDS.items()}
+        self._records = self.engine.recorder.tasks
+        self._records.unfinished[stream] = lambda: map(self._pack, self.tasks)
 
-    def submit(self, task: Task, owner: str, event: int = NULL) -> Task:
-        engine, log, table, tasks = self.engine, self._log, self._table, self.tasks
-        symbols, thread = engine.symbols, engine.current
-        device = self.device.id
-        stream = task.stream = self.stream
-        kind = task.kind_symbol = symbols[task.kind]
-        name = task.name_symbol = symbols[task.name]
-        row = task.id = table.rows
-        step = task.submit_step = log.rows
-        log.cells.frombytes(
-            log.pack(
-                engine.now,
-                device,
-                thread.symbol,
-                stream,
-                self._submit_symbol,
-                name,
-                row,
-                NULL,
-                kind,
-                thread.cause,
-                NULL,
-            )
-        )
-        log.rows = step + 1
-        table.cells.frombytes(
-            table.pack(
-                device,
-                stream,
-                kind,
-                name,
-                symbols[owner],
-                event,
-                self._pending_symbol,
-                step,
-                NULL,
-                NULL,
-            )
-        )
-        table.rows = row + 1
+    def submit(self, task: Task) -> Task:
+        engine, log, records, tasks = self.engine, self._log, self._records, self.tasks
+        thread = engine.current
+        task.stream = self.stream
+        task.thread = thread.symbol
+        task.submit_cause = thread.cause
+        task.submit_ns = engine.now
+        task.id = records.count
+        task.submit_step = log.rows
+        records.count += 1
+        log.rows += 1
         self.last = task
         tasks.append(task)
         if len(tasks) == 1:
             self._start_next()
         return task
 
-    def release(self) -> None:
-        """End the task that is holding up the stream."""
+    def hold_up(self, reason: str, awaited: str, ref: int, source: str) -> int:
+        """Record that the head has begun to wait, and return the row of the waits frame."""
+        device, step = self.device.id, self.tasks[0].start_step
+        return self.engine.open_wait(device, "", self.stream, reason, awaited, ref, source, step)
+
+    def release(self, after: int) -> None:
+        """End the task that is holding up the stream, thanks to the step `after`."""
+        task = self.tasks[0]
+        task.after, task.code = after, None
         self.token += 1
         self.engine.schedule(self, 0)
 
     def resume(self) -> None:
-        task = self.tasks.popleft()
-        if task.code:
-            self._fail(task)
+        if self.tasks[0].code:
+            self._fail_head()
         else:
-            self._end(task, "done")
+            self._end_head("done")
         if self.tasks:
             self._start_next()
 
     def drop_all(self, cause: int, code: AclStatus, *, spare_running: bool = False) -> None:
         """Abandon the tasks. Those who synchronise on them get `code`."""
-        tasks, kept = self.tasks, None
+        tasks, kept = self.tasks, 0
         if spare_running and tasks and tasks[0].duration and tasks[0].start_step != NULL:
-            kept = tasks.popleft()
+            tasks.rotate(-1)
+            kept = 1
         else:
             self.token += 1
             if self in self.device.waiting_for_cores:
                 self.device.waiting_for_cores.remove(self)
-        while tasks:
-            task = tasks.popleft()
-            task.code = code
-            self._end(task, "dropped", cause)
-        if kept:
-            tasks.append(kept)
+        while len(tasks) > kept:
+            tasks[0].code = code
+            self._end_head("dropped", cause)
         self._hand_out_cores()
+
+    def close(self, cause: int) -> None:
+        self.drop_all(cause, AclStatus.STREAM_ABORT)
+        del self._records.unfinished[self.stream]
 
     def _start_next(self, has_cores: bool = False) -> None:
         """Start the head, and the tasks after it for as long as they take no time."""
-        engine, log, table, tasks = self.engine, self._log, self._table, self.tasks
+        engine, log, tasks = self.engine, self._log, self.tasks
         while tasks:
             task = tasks[0]
             if task.cores and not has_cores:
                 self.device.waiting_for_cores.append(self)
                 self._hand_out_cores()
                 return
-            step = task.start_step = log.rows
-            log.cells.frombytes(
-                log.pack(
-                    engine.now,
-                    self.device.id,
-                    _NO_THREAD,
-                    self.stream,
-                    self._start_symbol,
-                    task.name_symbol,
-                    task.id,
-                    NULL,
-                    task.kind_symbol,
-                    task.submit_step,
-                    task.submit_step,
-                )
-            )
-            log.rows = step + 1
-            table.cells[task.id * table.width + self._start_cell] = step
-            if type(task) is not Task and not task.begin(self):
+            task.start_ns = engine.now
+            task.start_step = log.rows
+            log.rows += 1
+            if task.effect is not None and not task.effect.begin(task):
                 return
             if task.duration or task.code or task.cores:
                 engine.schedule(self, task.duration)
                 return
-            self._end(tasks.popleft(), "done")
+            self._end_head("done")
 
-    def _end(self, task: Task, status: str, cause: int = NULL) -> None:
-        engine, log, table, after = self.engine, self._log, self._table, task.after
-        kind, status_symbol = self._end_symbols[status]
+    def _end_head(self, status: str, cause: int | None = None) -> None:
+        engine, log, task = self.engine, self._log, self.tasks[0]
+        if cause is None:
+            cause = task.start_step if task.after == NULL else task.after
         task.status = status
+        task.end_cause = cause
         task.end_ns = engine.now
-        if cause == NULL:
-            cause = task.start_step if after == NULL else after
-        step = task.end_step = log.rows
-        log.cells.frombytes(
-            log.pack(
-                engine.now,
-                self.device.id,
-                _NO_THREAD,
-                self.stream,
-                kind,
-                task.name_symbol,
-                task.id,
-                NULL,
-                task.kind_symbol,
-                cause,
-                after,
-            )
-        )
-        log.rows = step + 1
-        row = task.id * table.width
-        table.cells[row + self._end_cell] = step
-        table.cells[row + self._status_cell] = status_symbol
-        if type(task) is not Task:
-            task.finish(self)
-        if task.on_end:
+        task.end_step = log.rows
+        log.rows += 1
+        self._records.cells.frombytes(self._pack(task))
+        self.tasks.popleft()
+        if task.effect is not None:
+            task.effect.finish(task)
+        if task.on_end is not None:
             task.on_end(task)
         if task.ended:
             engine.notify(task.ended)
@@ -232,6 +197,29 @@ class TaskQueue:
         if task.cores and task.start_step != NULL:
             self.device.used_cores -= task.cores
             self._hand_out_cores()
+
+    def _pack(self, task: Task) -> bytes:
+        symbols = self._symbols
+        return pack_task(
+            task.id,
+            self.device.id,
+            task.stream,
+            symbols[task.kind],
+            symbols[task.name],
+            symbols[task.owner],
+            task.event,
+            symbols[task.status],
+            task.thread,
+            task.submit_step,
+            task.submit_ns,
+            task.submit_cause,
+            task.start_step,
+            task.start_ns,
+            task.end_step,
+            task.end_ns,
+            task.end_cause,
+            task.after,
+        )
 
     def _hand_out_cores(self) -> None:
         device, line = self.device, self.device.waiting_for_cores
@@ -242,13 +230,14 @@ class TaskQueue:
             device.used_cores += task.cores
             line.popleft()._start_next(has_cores=True)
 
-    def _fail(self, task: Task) -> None:
+    def _fail_head(self) -> None:
+        task = self.tasks[0]
         assert task.code
         self.failed = self.failed or task
         stops = self.stop_on_failure and not self.context.stopped_by
         if stops:  # first, so that the task's cores start nothing more
             self.context.stopped_by = task
-        self._end(task, "failed")
+        self._end_head("failed")
         if stops:
             for stream in self.context.streams.values():
                 stream.queue.drop_all(task.end_step, task.code, spare_running=True)

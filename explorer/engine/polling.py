@@ -18,7 +18,7 @@ class Polls:
     def __init__(self, recorder: Recorder) -> None:
         self._log = recorder["log"]
         self._change_nothing = {recorder.symbols[kind] for kind in _CHANGE_NOTHING}
-        self._rows_seen = 0
+        self._cells_seen = self._task_rows_seen = 0
         self._counts: Counter[object] = Counter()
 
     def count(self, thread: HostThread, polls: int) -> None:
@@ -37,9 +37,8 @@ class Polls:
 
     def _catch_up(self) -> None:
         log = self._log
-        kind = log.offsets["kind"]
-        for row in range(self._rows_seen, log.rows):
-            if log.cells[row * log.width + kind] not in self._change_nothing:
-                self.forget()
-                break
-        self._rows_seen = log.rows
+        task_rows = log.rows - len(log.cells) // log.width
+        kinds = log.cells[self._cells_seen + log.offsets["kind"] :: log.width]
+        if task_rows != self._task_rows_seen or not self._change_nothing.issuperset(kinds):
+            self.forget()
+        self._cells_seen, self._task_rows_seen = len(log.cells), task_rows

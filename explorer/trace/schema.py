@@ -9,6 +9,12 @@ that it is older than the trace, and no `last_step` that it outlives it.
 
 from typing import Literal
 
+import numpy as np
+import numpy.typing as npt
+
+NULL = -(2**63)  # stands for "unknown" in a recorded column of optional integers
+Codes = npt.NDArray[np.int64]  # a column as recorded, in which text and flags are numbers too
+
 ColumnType = Literal["row", "int", "optional", "time", "flag", "text"]
 
 ROW: ColumnType = "row"

@@ -6,6 +6,7 @@ pays the same host costs and keeps a tuple for each submission, start, end and s
 checks nothing, and records no causes, waits, event ids or source lines.
 """
 
+import pandas as pd
 import simpy
 
 import explorer as ex
@@ -21,7 +22,7 @@ def kernel_ns(host, index):
     return 5_000 + (index * 7 + host * 3) % 11 * 4_000
 
 
-def with_explorer():
+def with_explorer(frames=False):
     """Returns the simulated time from the first launch to the end."""
     with ex.Simulation() as sim:
 
@@ -43,10 +44,12 @@ def with_explorer():
         for number, (streams, event) in enumerate(owned):
             sim.spawn(host, number, streams, event)
         sim.wait()
+        if frames:
+            acl.engine.recorder.snapshot(source="simulation")
         return sim.now - start
 
 
-def with_simpy():
+def with_simpy(frames=False):
     env, log = simpy.Environment(), []
 
     def run_stream(name, queue):
@@ -93,6 +96,8 @@ def with_simpy():
     for number in range(HOSTS):
         env.process(host(number))
     env.run()
+    if frames:
+        pd.DataFrame(log)
     return env.now
 
 
@@ -102,3 +107,6 @@ def measure():
     yield Figure("NPU Explorer", HOSTS * LAUNCHES / ours, "launches/s")
     yield Figure("SimPy", HOSTS * LAUNCHES / theirs, "launches/s")
     yield Figure("ratio", theirs / ours, at_least=1)
+    # Tasks are recorded in a short form, so unfolding it must not lose what that gains.
+    ours, theirs = cpu_seconds(lambda: with_explorer(True), lambda: with_simpy(True))
+    yield Figure("ratio, with both logs made into frames", theirs / ours, at_least=1)

@@ -12,12 +12,9 @@ from tests.acl.machine import finish, runtime, trace
 
 
 @pytest.fixture(autouse=True)
-def pythons_own_handler():
-    """A shell starts background jobs with SIGINT ignored."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+def the_handler_is_put_back():
     yield
-    restored = signal.signal(signal.SIGINT, previous)
-    assert restored is signal.default_int_handler
+    assert signal.signal(signal.SIGINT, signal.default_int_handler) is signal.default_int_handler
 
 
 def interrupt():
@@ -98,8 +95,13 @@ def test_wherever_an_interrupt_lands_in_mains_calls_none_is_left_half_done():
             sys.setprofile(None)
         finish(acl)
         recorder, device = acl.engine.recorder, acl.devices[0]
-        for name in ("log", "allocations", "tasks", "accesses", "waits", "event_ids"):
+        for name in ("allocations", "accesses", "waits", "event_ids"):
             assert len(recorder[name].cells) == recorder[name].rows * recorder[name].width
+        run = trace(acl)
+        assert (run.tasks["status"] == "done").all()
+        assert run.log["kind"].isin(["submit", "task_start", "task_end"]).sum() == 3 * len(
+            run.tasks
+        )
         assert (device.used_events, device.used_bytes in (0, 4096)) == (0, True)
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert moment > 50

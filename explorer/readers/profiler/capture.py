@@ -9,7 +9,7 @@ import pandas as pd
 from explorer.readers.profiler.cells import Integers, Labels, Times
 from explorer.trace import NULL, Recorder, Trace
 from explorer.trace.frames import text_column
-from explorer.trace.recorder import Symbols
+from explorer.trace.recorder import new_symbols
 from explorer.trace.schema import INT, ROW, SCHEMA, TEXT, TIME
 
 
@@ -24,7 +24,7 @@ class Capture:
         self.timed = True
         self.framework = ""  # PTA or MindSpore, once a file has named it
         self._batches: dict[str, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
-        self._symbols = Symbols()
+        self._symbols = new_symbols()
         self._streams: dict[tuple[int, str], int] = {}
 
     def rows(self, frame: str) -> int:
