@@ -13,7 +13,7 @@ from explorer.ge.pools import SharedPool
 from explorer.ge.process import Process
 from explorer.ge.residency import Residencies
 from explorer.ge.status import GeStatus
-from explorer.ge.variables import Variables
+from explorer.ge.variables import VariableManager
 from explorer.trace import NULL
 from explorer.units import format_count, format_size
 
@@ -33,7 +33,7 @@ class Admission:
         options: Options,
         registered: Mapping[int, GraphNode],
         feature_pool: SharedPool,
-        variables: Variables,
+        variables: VariableManager,
     ) -> None:
         self._process = process
         self._acl = process.acl
@@ -53,8 +53,8 @@ class Admission:
             message = f"{node.name!r} has no compiled model"
             raise self._process.fail(GeStatus.FAILED, "load", node.name, message)
         if self._options.stream_check:
-            self._admit_count(node, "stream", demand.stream_need(node.model), demand.stream_supply)
-        self._admit_count(node, "event", demand.event_need(node.model), demand.event_supply)
+            self._admit_count(node, "stream", demand.stream_need(node.model))
+        self._admit_count(node, "event", demand.event_need(node.model))
 
     def _admit_memory(self, node: GraphNode) -> None:
         last = self._make_room(node, "memory", lambda: self._check_memory(node))
@@ -79,11 +79,10 @@ class Admission:
                     "evicting every model that it can.",
                 )
 
-    def _admit_count(
-        self, node: GraphNode, resource: str, need: Need, supply: Callable[..., Terms]
-    ) -> None:
+    def _admit_count(self, node: GraphNode, resource: str, need: Need) -> None:
         def check() -> Check:
-            return self._record(node, resource, need, supply(self._acl, self._device.id))
+            supply = demand.count_supply(self._acl, self._device.id, resource)
+            return self._record(node, resource, need, supply)
 
         last = self._make_room(node, resource, check)
         if not last.fits:
@@ -125,7 +124,7 @@ class Admission:
         kind = "check_passed" if fits else "check_failed"
         step = self._engine.log(kind, node.name, device=self._device.id, detail=resource)
         for role, terms, rule in (("need", need.terms, need.rule), ("have", supply, "")):
-            for term, amount in [term for term in terms if term[1]] or terms[:1]:
+            for term, amount in [x for x in terms if x[1]] or terms[:1]:  # zeros only clutter
                 self._decide(step, node, resource, role, term, amount, rule)
         return Check(step, need.total, have, fits)
 
@@ -184,7 +183,8 @@ class Admission:
             freed, order = self._free(resource) - before, order_name(self._options.eviction)
             self._decide(step, node, resource, "evicted", victim.name, freed, order)
             kept = sum(x.size for x in victim.fixed.values() if x and x.source != "user")
-            if resource == "memory" and (kept := kept + sum(victim.model.variables.values())):
+            kept += sum(victim.model.variables.values())
+            if resource == "memory" and kept:
                 self._quirk(
                     victim,
                     f"Evicting {victim.name!r} leaves {format_size(kept)} of fixed memory and "

@@ -21,7 +21,7 @@ class Need:
 
 
 def uses_pool_rule(node: GraphNode, options: Options) -> bool:
-    """Rule A, which credits the shared pool, is only for graphs without any base."""
+    """The rule that credits the shared pool is only for graphs without any base."""
     return options.static_extend and not node.bases and not node.fixed.get("hbm")
 
 
@@ -82,20 +82,19 @@ def memory_supply(acl: Runtime, device: int) -> Terms:
     ]
 
 
-def stream_supply(acl: Runtime, device: int) -> Terms:
-    available, state = acl.available_streams(), acl.devices[device]
-    if state.profile.reported_streams is not None:
-        return [("constant that this chip reports", available)]
-    held = [(other.owner, other.streams) for other in state.neighbours]
-    return _shares("device limit", state.profile.streams, held, available)
-
-
-def event_supply(acl: Runtime, device: int) -> Terms:
-    available, state = acl.available_events(), acl.devices[device]
-    if state.profile.reported_events is not None:
-        return [("constant that this chip reports", available)]
-    held = [(other.owner, other.events) for other in state.neighbours]
-    return _shares("device limit", state.profile.events, held, available)
+def count_supply(acl: Runtime, device: int, resource: str) -> Terms:
+    """The streams, or else the events, that the runtime says are available."""
+    state = acl.devices[device]
+    profile = state.profile
+    if resource == "stream":
+        free, limit, constant = acl.available_streams(), profile.streams, profile.reported_streams
+        held = [(other.owner, other.streams) for other in state.neighbours]
+    else:
+        free, limit, constant = acl.available_events(), profile.events, profile.reported_events
+        held = [(other.owner, other.events) for other in state.neighbours]
+    if constant is not None:
+        return [("constant that this chip reports", free)]
+    return _shares("device limit", limit, held, free)
 
 
 def _shares(whole: str, total: int, neighbours: Terms, free: int) -> Terms:

@@ -43,7 +43,7 @@ def clairvoyant(demands: Iterable[str]) -> Order:
     for turn, name in enumerate(demands):
         turns[name].append(turn)
 
-    def clairvoyant(candidate: Candidate) -> float:
+    def clairvoyant(candidate: Candidate) -> float:  # the trace shows this name
         own = turns[candidate.name]
         return -own[candidate.demands] if candidate.demands < len(own) else -inf
 

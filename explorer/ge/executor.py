@@ -15,7 +15,7 @@ from explorer.ge.process import Process
 from explorer.ge.requests import Request
 from explorer.ge.residency import Residencies
 from explorer.ge.status import GeStatus
-from explorer.ge.variables import Variables, budget_is_valid
+from explorer.ge.variables import VariableManager, budget_is_valid
 
 
 class ModelExecutor:
@@ -28,7 +28,7 @@ class ModelExecutor:
         options: Options,
         *,
         loader: Loader,
-        variables: Variables,
+        variables: VariableManager,
         feature_pool: SharedPool,
         fixed_pools: Mapping[str, SharedPool],
     ) -> None:

@@ -3,11 +3,16 @@
 from abc import ABC, abstractmethod
 from typing import Protocol
 
-from explorer.acl import Stream
+from explorer.acl import AclStatus, Stream
 from explorer.ge.graph_node import GraphNode
 from explorer.ge.requests import Request
 
 NO_THREAD = "it was loaded for the caller's stream and has no thread of its own; unload it first"
+
+
+def refuse_model_stream(stream: Stream) -> None:
+    if "persistent" in stream.flags:
+        raise stream.refuse(AclStatus.FEATURE_NOT_SUPPORT, "run", "stores tasks, not runs them")
 
 
 class Instance(ABC):

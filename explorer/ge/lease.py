@@ -22,9 +22,9 @@ class Lease:
     release: Callable[[], None] = _keep
 
 
-def from_user(block: Block, size: int | None = None) -> Lease:
+def from_user(block: Block) -> Lease:
     assert block.address is not None
-    return Lease("user", block.address, block.requested if size is None else size, (block,))
+    return Lease("user", block.address, block.requested, (block,))
 
 
 def from_device(acl: Runtime, size: int, owner: str, purpose: str, *, p2p: bool = False) -> Lease:

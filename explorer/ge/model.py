@@ -1,13 +1,14 @@
 """A compiled model, as far as the runtime cares: its sizes and counts."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, Generic, TypeVar, cast
+from typing import Any
 
-from explorer.errors import InputError, at, unknown_name
+from explorer.errors import InputError, at
 from explorer.ge import om
+from explorer.ge.fields import Parsed, check_field_names, parse_at_least_one, parse_name
 from explorer.ge.sizes import Sizes, parse_scale, parse_scale_range
 from explorer.units import (
     Duration,
@@ -19,43 +20,7 @@ from explorer.units import (
     parse_size,
 )
 
-MAX_NAME_LENGTH = 200
 MAX_STAGES = 64
-
-Given = TypeVar("Given")
-Kept = TypeVar("Kept")
-
-
-class Parsed(Generic[Given, Kept]):
-    """A dataclass field that is given as people write it, and read as a checked value."""
-
-    def __init__(self, parse: Callable[[Any], Kept], default: Given) -> None:
-        self.parse = parse
-        self._default = default
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, instance: object, owner: type) -> Kept:
-        return cast(Kept, self._default if instance is None else vars(instance)[self._name])
-
-    def __set__(self, instance: object, value: Given) -> None:
-        with at(self._name):
-            vars(instance)[self._name] = self.parse(value)
-
-
-def parse_name(name: object) -> str:
-    if not isinstance(name, str) or not name.strip():
-        raise InputError(f"name: {name!r} is not a name")
-    if len(name) > MAX_NAME_LENGTH or any(character < " " for character in name):
-        raise InputError(f"name: it must be one line of at most {MAX_NAME_LENGTH} characters")
-    return name.strip()
-
-
-def _stages(value: object) -> int:
-    if not (stages := parse_count(value, MAX_STAGES)):
-        raise InputError("there is at least 1")
-    return stages
 
 
 def _graph_id(value: object) -> int | None:
@@ -113,7 +78,7 @@ class Model:
     remappable: Parsed[bool, bool] = Parsed(parse_flag, True)
     # Dynamic models only
     scale_range: Parsed[Sequence[float], tuple[float, float]] = Parsed(parse_scale_range, (1, 1))
-    stages: Parsed[int, int] = Parsed(_stages, 1)
+    stages: Parsed[int, int] = Parsed(partial(parse_at_least_one, most=MAX_STAGES), 1)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", parse_name(self.name))
@@ -140,10 +105,7 @@ class Model:
         cls, path: str | os.PathLike[str], name: str | None = None, **overrides: Any
     ) -> "Model":
         """The model in a compiled `.om` file. Other fields, such as `run_time`, can be given."""
-        known = [field.name for field in fields(cls)]
-        for key in overrides:
-            if key not in known:
-                raise unknown_name("field", key, known)
+        check_field_names("field", overrides, cls)
         file = parse_path(path)
         compiled = om.read(file)
         name = compiled.name if name is None else parse_name(name)

@@ -66,7 +66,7 @@ class MemorySources:
     def provide(self, node: GraphNode, stream: Stream | None, memory: ModelMemory) -> None:
         """Fill `memory` step by step, so that the caller can release it after a failure."""
         model, external = node.model, self._acl.allocators.find(stream)
-        self.provide_weights(node, external, memory)
+        self._provide_weights(node, external, memory)
         memory.fixed = [held for held in node.fixed.values() if held]
         self._provide_extra(node, memory)
         if not model.dynamic:
@@ -77,7 +77,7 @@ class MemorySources:
             self._acl.memcpy(constants.blocks[0], None)
         memory.variables = self._variables.allocate(model.variables)
 
-    def provide_weights(
+    def _provide_weights(
         self, node: GraphNode, external: AllocatorDescriptor | None, memory: ModelMemory
     ) -> None:
         size = node.model.weights

@@ -1,12 +1,11 @@
 """The options of a GE session. Defaults are upstream's."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from explorer.errors import unknown_name
 from explorer.ge.eviction import Order, parse_order
-from explorer.ge.model import Parsed
+from explorer.ge.fields import Parsed, check_field_names
 from explorer.units import parse_count, parse_flag
 
 
@@ -31,11 +30,13 @@ class Options:
 
     @classmethod
     def of(cls, **settings: Any) -> "Options":
-        known = [field.name for field in fields(cls)]
-        for name in settings:
-            if name not in known:
-                raise unknown_name("executor setting", name, known)
+        check_field_names("executor setting", settings, cls)
         return cls(**settings)
+
+    @property
+    def timeout_ms(self) -> int:
+        """`sync_timeout_ms` as the runtime takes it, where -1 waits for ever."""
+        return self.sync_timeout_ms or -1
 
     @property
     def static_extend(self) -> bool:
@@ -44,4 +45,5 @@ class Options:
 
     @property
     def dynamic_extend(self) -> bool:
+        """Do dynamic graphs get expandable memory?"""
         return self.static_memory_policy in (3, 4)

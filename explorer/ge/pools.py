@@ -1,7 +1,7 @@
 """The pools in which the static graphs of a session overlay one another."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
 
 from explorer.acl import Block, Runtime
 from explorer.errors import AclError
@@ -11,22 +11,18 @@ from explorer.units import MiB, round_up
 
 OWNER = "shared pool"
 
+Place = tuple[int, tuple[Block, ...]]  # a segment's address, and the blocks under it
 
-class SharedPool(Protocol):
+
+class SharedPool(ABC):
     """It grows for its members, and gives nothing back until the last one has left."""
 
-    peak: int  # the most that any one member asked for
-
-    def join(self, segments: Sequence[int]) -> list[Lease]:
-        """A lease for each segment. Raises AclError."""
-
-
-class _Members:
     def __init__(self) -> None:
-        self.peak = 0
+        self.peak = 0  # the most that any one member asked for
         self._leases = 0
 
     def join(self, segments: Sequence[int]) -> list[Lease]:
+        """A lease for each segment. Raises AclError."""
         try:
             places = self._place(segments)
         except AclError:
@@ -46,14 +42,14 @@ class _Members:
             self.peak = 0
             self._release()
 
-    def _place(self, segments: Sequence[int]) -> list[tuple[int, tuple[Block, ...]]]:
-        raise NotImplementedError
+    @abstractmethod
+    def _place(self, segments: Sequence[int]) -> list[Place]: ...
 
-    def _release(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _release(self) -> None: ...
 
 
-class BlockPool(_Members):
+class BlockPool(SharedPool):
     """ActiveMemoryAllocator. A segment that fits no block gets a new one: blocks cannot grow."""
 
     def __init__(self, acl: Runtime) -> None:
@@ -61,7 +57,7 @@ class BlockPool(_Members):
         self._acl = acl
         self._blocks: list[Block] = []
 
-    def _place(self, segments: Sequence[int]) -> list[tuple[int, tuple[Block, ...]]]:
+    def _place(self, segments: Sequence[int]) -> list[Place]:
         used = dict.fromkeys(sorted(self._blocks, key=lambda block: -block.requested), 0)
         places = {}
         for index, size in sorted(enumerate(segments), key=lambda item: -item[1]):
@@ -80,7 +76,7 @@ class BlockPool(_Members):
             self._acl.free(self._blocks.pop())
 
 
-class GrowingPool(_Members):
+class GrowingPool(SharedPool):
     """Every member starts at one base, which grows page by page to the largest request.
 
     It is FixedBaseExpandableAllocator, and also the feature pool under policy 4.
@@ -90,7 +86,7 @@ class GrowingPool(_Members):
         super().__init__()
         self._memory = ExpandableMemory(acl, OWNER, purpose, page)
 
-    def _place(self, segments: Sequence[int]) -> list[tuple[int, tuple[Block, ...]]]:
+    def _place(self, segments: Sequence[int]) -> list[Place]:
         address = self._memory.grow_to(sum(segments))
         places = []
         for size in segments:

@@ -6,13 +6,8 @@ from enum import IntEnum
 from itertools import count
 
 from explorer.acl import Runtime
-from explorer.errors import GeError, InputError, SimulatedError
+from explorer.errors import GeError, SimulatedError
 from explorer.trace import NULL
-
-
-def check_callback(name: str, function: object) -> None:
-    if function is not None and not callable(function):
-        raise InputError(f"{name} must be a function, not {function!r}")
 
 
 @dataclass(eq=False)

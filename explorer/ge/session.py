@@ -11,6 +11,7 @@ from explorer.ge import debug
 from explorer.ge.allocators import Allocators
 from explorer.ge.executor import ModelExecutor
 from explorer.ge.expandable import DYNAMIC_EXTEND_PAGE, PAGE
+from explorer.ge.fields import check_callback, parse_at_least_one
 from explorer.ge.graph_node import DEFAULT_MAX_INSTANCES, GraphNode
 from explorer.ge.hybrid.executor import HybridExecutor
 from explorer.ge.loader import GraphLoader
@@ -18,7 +19,7 @@ from explorer.ge.model import Model
 from explorer.ge.model_memory import MemorySources
 from explorer.ge.options import Options
 from explorer.ge.pools import BlockPool, GrowingPool
-from explorer.ge.process import Process, check_callback
+from explorer.ge.process import Process
 from explorer.ge.requests import Request
 from explorer.ge.residency import definition_row
 from explorer.ge.runs import Runs
@@ -81,8 +82,7 @@ class Session:
         if not isinstance(model, Model):
             raise InputError(f"{model!r} is not a Model")
         with at("instances"):
-            if not parse_count(instances, MAX_ADDS):
-                raise InputError("there is at least 1")
+            parse_at_least_one(instances, MAX_ADDS)
         with at("compile"):
             parse_flag(compile)
         with self._calling():

@@ -1,11 +1,12 @@
 """DavinciModel: one loaded copy of a static graph, and the thread that serves its requests."""
 
 from explorer.acl import AclStatus, Block, Event, Stream
+from explorer.acl.costs import transfer_time
 from explorer.acl.tasks import Task
 from explorer.engine import BlockingQueue, HostThread
 from explorer.errors import AclError, GeError
 from explorer.ge.graph_node import GraphNode
-from explorer.ge.instance import NO_THREAD, Instance
+from explorer.ge.instance import NO_THREAD, Instance, refuse_model_stream
 from explorer.ge.model_memory import ModelMemory
 from explorer.ge.options import Options
 from explorer.ge.process import Process
@@ -24,7 +25,7 @@ class StaticModel(Instance):
         self._acl = process.acl
         self._engine = process.acl.engine
         self._device = process.acl.devices[device]
-        self._timeout_ms = options.sync_timeout_ms or -1
+        self._timeout_ms = options.timeout_ms
         self._notifies = 0
         self._execute_stream: Stream | None = None
         self._queue = BlockingQueue[Request](self._engine, f"the queue of {node.name}")
@@ -64,8 +65,7 @@ class StaticModel(Instance):
         return "it is being unloaded" if self._queue.stopped else "its queue is full"
 
     def run_on(self, stream: Stream, request: Request) -> None:
-        if "persistent" in stream.flags:
-            raise stream.refuse(AclStatus.FEATURE_NOT_SUPPORT, "run", "stores tasks, not runs them")
+        refuse_model_stream(stream)
         request.follow([self._launch(stream, request)])
 
     def synchronize(self) -> None:
@@ -121,17 +121,29 @@ class StaticModel(Instance):
         assert stream
         request.mark_started()
         _, inputs, outputs, _ = request.sizes
-        io = next(iter(self._feature_blocks()), None) if inputs or outputs else None
         try:
-            if io and inputs:
-                self._acl.memcpy(io, None, min(inputs, io.requested))
+            if inputs:
+                self._copy(inputs, to_device=True)
             self._launch(stream, request)
             stream.synchronize(self._timeout_ms)
-            if io and outputs:
-                self._acl.memcpy(None, io, min(outputs, io.requested))
+            if outputs:
+                self._copy(outputs, to_device=False)
         except AclError as error:
             if error.reason == "timeout":
                 stream.abort()
             message = f"{name!r} did not run"
             return self._process.fail(GeStatus.INTERNAL_ERROR, "run", name, message, cause=error)
         return None
+
+    def _copy(self, size: int, *, to_device: bool) -> None:
+        # The first block of the features stands for the tensors. What it cannot hold lies in
+        # other blocks or in the user's memory, and takes its time all the same.
+        if blocks := self._feature_blocks():
+            part = min(size, blocks[0].requested)
+            destination, source = (blocks[0], None) if to_device else (None, blocks[0])
+            self._acl.memcpy(destination, source, part)
+        else:
+            part = 0
+            self._engine.spend(self._acl.costs.memcpy)
+        if size > part:
+            self._engine.spend(transfer_time(size - part, self._device.profile.host_bandwidth))

@@ -41,7 +41,7 @@ class UserMemory:
         else:
             self._set_features(node, base, block)
 
-    def update_feature_base(self, node: GraphNode, base: lease.Lease) -> None:
+    def _update_feature_base(self, node: GraphNode, base: lease.Lease) -> None:
         """UpdateFeatureMemoryBase: lay the non-fixed segments one after another from `base`."""
         instance = node.latest
         if not (isinstance(instance, StaticModel) and instance.live):
@@ -113,7 +113,7 @@ class UserMemory:
             raise self._refuse(node, GeStatus.GE_GRAPH_UNSUPPORTED, problem)
         supplied = self._checked(node, block, size)
         if node.loaded:
-            self.update_feature_base(node, supplied)
+            self._update_feature_base(node, supplied)
         node.bases[base] = supplied
 
     def _require_fresh(self, node: GraphNode, already_set: bool) -> None:

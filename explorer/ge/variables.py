@@ -1,7 +1,6 @@
 """VarManager: a session's variables are shared by its graphs and survive eviction."""
 
-from collections.abc import Iterable, Mapping
-from typing import Protocol
+from collections.abc import Collection, Mapping
 
 from explorer.acl import Block, Runtime
 from explorer.errors import InputError
@@ -12,14 +11,6 @@ OWNER = "session"
 _ALLOCATOR = "variable manager"
 _ALIGNMENT = 512
 _MAX_BUDGET = 256 * GiB
-
-
-class Variables(Protocol):
-    @property
-    def pending_bytes(self) -> int:
-        """Assigned to a variable, but not yet taken from the device."""
-
-    def free(self) -> None: ...
 
 
 def budget_is_valid(total: int) -> bool:
@@ -40,6 +31,7 @@ class VariableManager:
 
     @property
     def pending_bytes(self) -> int:
+        """Assigned to a variable, but not yet taken from the device."""
         return self._assigned_bytes - self._allocated_bytes
 
     def check(self, variables: Mapping[str, int]) -> None:
@@ -58,7 +50,7 @@ class VariableManager:
                 self._sizes[name] = size
                 self._assigned_bytes += _cost(size)
 
-    def allocate(self, names: Iterable[str]) -> list[Block]:
+    def allocate(self, names: Collection[str]) -> list[Block]:
         """The blocks of these variables, each allocated at its first use. Raises AclError."""
         for name in names:
             if name not in self._blocks:

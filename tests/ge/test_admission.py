@@ -113,11 +113,13 @@ def test_without_the_stream_check_the_runtime_refuses_instead():
     assert (evicted(sim), used(sim), sim.acl.available_streams()) == ([], 0, 5)
 
 
-def test_a_310_reports_a_constant_so_its_stream_check_never_evicts():
-    sim = ex.Simulation(310)
-    sim.ge.load(add(sim, "a", streams=600))
-    assert code_of(sim.ge.load, add(sim, "b", streams=600)) == 207005
+def test_a_310_reports_a_constant_so_its_stream_check_never_makes_room():
+    sim = ex.Simulation({"profile": 310, "streams": 8})
+    sim.ge.load(add(sim, "a", streams=3))
+    assert code_of(sim.ge.load, add(sim, "b", streams=3)) == 207005
     assert evicted(sim) == []
+    assert code_of(sim.ge.load, add(sim, "c", streams=992)) == GeStatus.FAILED
+    assert evicted(sim) == [("a", "stream")]
 
 
 def test_groups_and_blocking_operators_count_as_events():
@@ -136,7 +138,7 @@ def test_more_than_the_device_has_fails_and_victims_stay_evicted(resource):
     assert not sim.ge.is_loaded("small")
 
 
-def test_rule_b_counts_zero_copy_memory_that_is_never_allocated():
+def test_the_plain_rule_counts_zero_copy_memory_that_is_never_allocated():
     sim = card(executor={"reuse_zero_copy": True})
     sim.ge.load(add(sim, "a", weights="20 GiB"))
     sim.ge.load(add(sim, "b", features="12 GiB", zero_copy="4 GiB"))

@@ -22,9 +22,14 @@ def test_a_synchronous_run_takes_its_launch_and_its_run_time():
     assert sim.now - start == LAUNCH + 40 * MILLISECOND
 
 
-def test_inputs_and_outputs_cross_the_host_link():
-    sim = card(host_bandwidth="1 GB/s")
-    sim.ge.load(add(sim, "m", features="8 MB", inputs="2 MB", outputs="1 MB", run_time="1 ms"))
+@pytest.mark.parametrize(
+    "layout",
+    [{"features": "8 MB"}, {"features": "8 MB", "segments": ["1 kB"]}, {"features": 0}],
+    ids=["one block", "a small first block", "no block"],
+)
+def test_inputs_and_outputs_cross_the_host_link_whole(layout):
+    sim = card(executor={"static_memory_policy": 2}, host_bandwidth="1 GB/s")
+    sim.ge.load(add(sim, "m", inputs="2 MB", outputs="1 MB", run_time="1 ms", **layout))
     start = sim.now
     sim.ge.run("m")
     assert sim.now - start == 2 * 22_100 + LAUNCH + (2 + 1 + 1) * MILLISECOND

@@ -52,7 +52,7 @@ class Backend(ABC):
         self._allocators = setting.allocators
         self._model = setting.model
         self._weights = setting.weights
-        self._timeout_ms = setting.options.sync_timeout_ms or -1
+        self._timeout_ms = setting.options.timeout_ms
         self._stream = stream
 
     @abstractmethod

@@ -4,19 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
-from explorer.acl import AclStatus, Block, Stream, checks
+from explorer.acl import Block, Stream, checks
 from explorer.acl.blocks import HostBuffer
 from explorer.acl.copies import device_blocks
 from explorer.acl.tasks import Task
 from explorer.engine import BlockingQueue, HostThread, Semaphore, Signal
 from explorer.errors import AclError, GeError, UsageError
+from explorer.ge.fields import check_callback
 from explorer.ge.hybrid.backend import Backend, Setting, Tensors
 from explorer.ge.hybrid.pipeline import PipelineBackend
 from explorer.ge.hybrid.rt1 import Rt1Backend
 from explorer.ge.hybrid.rt2 import Rt2Backend
 from explorer.ge.hybrid.streams import HybridStreams, StreamHold
+from explorer.ge.instance import refuse_model_stream
 from explorer.ge.lease import Lease
-from explorer.ge.process import check_callback
 from explorer.ge.requests import Request
 from explorer.ge.sizes import Sizes
 from explorer.ge.status import GeStatus
@@ -48,6 +49,7 @@ class HybridExecutor:
         self._process = setting.process
         self._engine = engine = setting.process.acl.engine
         self._streams = streams
+        self._device = setting.device
         self._key = setting.device, model_id
         self._online = online
         self._queue: BlockingQueue[Request] | None = None
@@ -71,12 +73,12 @@ class HybridExecutor:
             checks.own(self._engine, stream, Stream)
         self._end_worker()
         self._queue = BlockingQueue(self._engine, f"the queue of {name}")
-        kind = "pipeline" if self.model.stages > 1 else "rt1"
+        v1_kind = "pipeline" if self.model.stages > 1 else "rt1"
         backend = None
         with self._calling():
             try:
                 self.hold = self._pick_stream(stream)
-                build = BACKENDS["rt2" if setting.options.runtime_v2 else kind]
+                build = BACKENDS["rt2" if setting.options.runtime_v2 else v1_kind]
                 backend = build(setting, self.hold.stream)
                 backend.init()
             except AclError as error:
@@ -113,7 +115,7 @@ class HybridExecutor:
         """EnqueueData, which never waits. Without a request, it makes one of size `scale`."""
         name, queue = self.model.name, self._initialised_queue()
         if own := request is None:
-            request = Request(self._process, self.model, self._key[0], "async", scale=scale)
+            request = Request(self._process, self.model, self._device, "async", scale=scale)
         request = checks.own(self._engine, request, Request)
         if not queue.try_put(request):
             message = f"the queue of {name!r} is {'stopped' if queue.stopped else 'full'}"
@@ -138,16 +140,16 @@ class HybridExecutor:
 
     # Running on the caller's thread
 
-    def execute(self, sizes: Sizes | float = 1) -> Output:
+    def execute(self, scale: float | Sizes = 1) -> Output:
         """Execute with tensors: run and wait, then copy the outputs to the host."""
-        sizes = self._sized(sizes)
+        sizes = self._sized(scale)
         with self._executing() as backend:
             backend.execute_tensors(sizes)
         return Output(HostBuffer(sizes.outputs) if sizes.outputs else None, sizes.outputs)
 
     def execute_buffers(
         self,
-        sizes: Sizes | float = 1,
+        scale: float | Sizes = 1,
         *,
         inputs: Block | HostBuffer | None = None,
         outputs: Block | HostBuffer | None = None,
@@ -157,7 +159,7 @@ class HybridExecutor:
 
         Outputs of None are allocated on the device, and are valid until the next such call.
         """
-        sizes = self._sized(sizes)
+        sizes = self._sized(scale)
         self._check_buffers(sizes, inputs, outputs)
         with self._executing(stream) as backend:
             self._drop_held_outputs()
@@ -167,14 +169,14 @@ class HybridExecutor:
     def execute_on(
         self,
         stream: Stream,
-        sizes: Sizes | float = 1,
+        scale: float | Sizes = 1,
         *,
         inputs: Block | None = None,
         outputs: Block | None = None,
     ) -> list[Task]:
         """ExecuteWithStreamAsync: submit and return the first and last task. Only RT2 can."""
         checks.own(self._engine, stream, Stream)
-        sizes = self._sized(sizes)
+        sizes = self._sized(scale)
         self._check_buffers(sizes, inputs, outputs)
         tensors = Tensors(device_blocks(inputs), device_blocks(outputs))
         with self._executing(stream) as backend:
@@ -259,8 +261,9 @@ class HybridExecutor:
         if held:
             held.release()
 
-    def _sized(self, sizes: Sizes | float) -> Sizes:
-        return sizes if isinstance(sizes, Sizes) else self.model.sizes(sizes)
+    def _sized(self, scale: float | Sizes) -> Sizes:
+        """A session passes its request's own sizes in place of a scale."""
+        return scale if isinstance(scale, Sizes) else self.model.sizes(scale)
 
     def _check_buffers(
         self, sizes: Sizes, inputs: Block | HostBuffer | None, outputs: Block | HostBuffer | None
@@ -275,8 +278,7 @@ class HybridExecutor:
 
     def _check_stream(self, stream: Stream) -> None:
         checks.own(self._engine, stream, Stream).begin_submission("run", 0)
-        if "persistent" in stream.flags:
-            raise stream.refuse(AclStatus.FEATURE_NOT_SUPPORT, "run", "stores tasks, not runs them")
+        refuse_model_stream(stream)
 
     def _initialised_queue(self) -> BlockingQueue[Request]:
         if self._queue is None or not (self.backend or self._queue.stopped):
@@ -284,7 +286,7 @@ class HybridExecutor:
         return self._queue
 
     def _calling(self) -> AbstractContextManager[None]:
-        return self._process.acl.on_device(self._key[0])
+        return self._process.acl.on_device(self._device)
 
     def _quirk(self, message: str) -> None:
-        self._engine.note_quirk(self.model.name, message, device=self._key[0])
+        self._engine.note_quirk(self.model.name, message, device=self._device)

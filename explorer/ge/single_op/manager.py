@@ -8,8 +8,9 @@ from explorer.acl.tasks import Task
 from explorer.errors import InputError, at, unknown_name
 from explorer.ge.allocators import Allocators
 from explorer.ge.allocators.scalable import ScalableAllocator
+from explorer.ge.fields import check_callback
 from explorer.ge.options import Options
-from explorer.ge.process import Process, check_callback
+from explorer.ge.process import Process
 from explorer.ge.single_op.operator import Operator
 from explorer.ge.single_op.stream_resource import OWNER, BuiltOperator, StreamResource
 from explorer.units import Duration, Size, parse_duration, parse_size
@@ -107,8 +108,7 @@ class SingleOpManager:
             )
             if (resource := self._resources.get(stream)) is None:
                 stream.begin_submission("run_operator", 0)  # a dead stream is given nothing
-                timeout_ms = self._options.sync_timeout_ms or -1
-                fresh = StreamResource(self._process, stream, timeout_ms)
+                fresh = StreamResource(self._process, stream, self._options.timeout_ms)
                 if (resource := self._resources.setdefault(stream, fresh)) is fresh:
                     fresh.init()
         return resource

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from explorer.ge.model import Parsed, parse_name
+from explorer.ge.fields import Parsed, parse_name
 from explorer.units import Duration, Size, parse_count, parse_duration, parse_flag, parse_size
 
 

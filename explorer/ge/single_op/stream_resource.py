@@ -118,10 +118,6 @@ class StreamResource:
         self._extra.append(block)
         return block
 
-    def free_extra(self) -> None:
-        while self._extra:
-            self._acl.free(self._extra.pop(0))
-
     def init_overflow_memory(self) -> None:
         self.overflow = self._acl.overflow_buffer
 
@@ -152,7 +148,8 @@ class StreamResource:
                 self._callbacks.destroy()
         except GeError as error:
             self._engine.recover(error)
-        self.free_extra()
+        while self._extra:
+            self._acl.free(self._extra.pop(0))
         if self._thread_pool:
             self._thread_pool.close()
         self.internal_allocator.close()

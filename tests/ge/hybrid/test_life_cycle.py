@@ -33,8 +33,8 @@ def test_rt1_executes_but_not_on_the_callers_stream():
 def test_rt2_executes_both_ways():
     sim = card()
     rt2, stream = executor(sim, outputs=8), sim.acl.create_stream()
-    assert rt2.execute().size == 8
-    (task,) = rt2.execute_on(stream)
+    assert rt2.execute(scale=2).size == 16
+    (task,) = rt2.execute_on(stream, scale=2)
     assert task.status == "pending"
     stream.synchronize()
     assert task.status == "done"
@@ -91,7 +91,7 @@ def test_a_created_stream_is_fast_and_stops_on_failure(overflow):
 def test_outputs_that_ge_allocates_are_held_until_the_next_call(options):
     sim = card(executor=options)
     net = executor(sim, features="8 MiB", inputs="1 MiB", outputs="2 MiB")
-    first = net.execute_buffers(0.5)
+    first = net.execute_buffers(scale=0.5)
     assert first.size == MiB and [purpose for _, purpose, _ in live(sim, "pool")] == ["outputs"]
     second = net.execute_buffers()
     assert (first.buffer.live, second.buffer.live, second.size) == (False, True, 2 * MiB)
