@@ -1,5 +1,6 @@
 """MemoryManagerActor: allocates and frees for the other actors, on a thread of its own."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
@@ -7,7 +8,7 @@ from explorer.acl import Block
 from explorer.engine import Engine
 from explorer.errors import SimulatedError
 from explorer.mindspore.mailbox import Mailbox
-from explorer.mindspore.memory import Memory
+from explorer.mindspore.memory import PoolMemory
 from explorer.mindspore.pool import Part
 from explorer.mindspore.status import Reporter
 from explorer.mindspore.tensors import ContinuousGroup, DeviceTensor, Requester, SomasInfo
@@ -17,8 +18,9 @@ from explorer.units import format_size
 
 def is_running(engine: Engine, name: str, device: int) -> bool:
     """Does a MindSpore of this name have its actor on the device?"""
+    pattern = re.escape(_thread_name(name)) + r"( #\d+)?"  # the engine numbers namesakes
     return any(
-        thread.device == device and thread.name.rsplit(" #", 1)[0] == _thread_name(name)
+        thread.device == device and re.fullmatch(pattern, thread.name)
         for thread in engine.threads.values()
     )
 
@@ -33,7 +35,9 @@ class MemoryManagerActor:
     A failure ends its request, undoes nothing, and goes into the requester's step.
     """
 
-    def __init__(self, report: Reporter, memory: Memory, tracker: Tracker, *, sync: bool) -> None:
+    def __init__(
+        self, report: Reporter, memory: PoolMemory, tracker: Tracker, *, sync: bool
+    ) -> None:
         self.sync = sync
         self._report = report
         self._memory = memory

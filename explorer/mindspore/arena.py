@@ -3,7 +3,6 @@
 from explorer.acl import Block, Runtime, Stream
 from explorer.mindspore.settings import is_910b_or_later
 from explorer.mindspore.status import MindSporeError, Reporter
-from explorer.trace import NULL
 from explorer.units import GiB, MiB, format_size
 
 _LEFT_FOR_THE_DRIVER = 10 * MiB
@@ -37,10 +36,7 @@ def arena_size(acl: Runtime, report: Reporter, wanted: int | None) -> int:
 
 
 def _cannot_start(report: Reporter, problem: str, needed: int) -> MindSporeError:
-    error = MindSporeError(None, "start_mindspore", problem, "memory")
-    return report.engine.fail(
-        error, report.name, device=report.device, allocator="driver", size=needed, stream=NULL
-    )
+    return report.out_of_memory("start_mindspore", report.name, problem, "driver", needed)
 
 
 class Arena:

@@ -1,6 +1,7 @@
 """AclAllocator: lets whatever runs on a stream, GE above all, draw from MindSpore's pool."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from explorer.acl import Block, Runtime, Stream
 from explorer.acl.external import AllocatorDescriptor
@@ -58,14 +59,14 @@ class AllocatorRegistry:
         streams: StreamTable,
     ) -> None:
         self._acl = acl
-        self._parts = report, memory, tracker
+        self._new_allocator = partial(AclAllocator, report, memory, tracker)
         self._streams = streams
         self._allocators: dict[Stream, AclAllocator] = {}
 
     def register(self, stream: Stream) -> None:
         if stream in self._allocators:
             return
-        allocator = AclAllocator(*self._parts, self._streams.index_of(stream))
+        allocator = self._new_allocator(self._streams.index_of(stream))
         self._allocators[stream] = allocator
         descriptor = AllocatorDescriptor(
             obj=allocator,

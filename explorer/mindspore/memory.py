@@ -1,7 +1,6 @@
 """The pool as the rest of MindSpore sees it on Ascend, where every request is padded first."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 from explorer.acl import Block, Runtime
 from explorer.errors import SimulatedError
@@ -16,37 +15,6 @@ _PADDING = 32
 
 def padded(size: int) -> int:
     return aligned(size + _PADDING)
-
-
-class Memory(Protocol):
-    """What the memory actor needs of a device."""
-
-    def allocate(
-        self,
-        size: int,
-        label: Label,
-        stream: int = 0,
-        *,
-        persistent: bool = False,
-        recycle: bool = False,
-    ) -> Block | None: ...
-
-    def allocate_continuous(
-        self, sizes: Sequence[int], labels: Sequence[Label], stream: int
-    ) -> list[Block]: ...
-
-    def free(self, block: Block) -> None: ...
-
-    def free_part(
-        self, blocks: Sequence[Block], keeps: Sequence[tuple[int, Part]]
-    ) -> list[Block]: ...
-
-    def copy(self, destination: Block, source: Block, size: int) -> None: ...
-
-    def not_enough(
-        self, name: str, sizes: Sequence[int], stream: int, cause: SimulatedError | None = None
-    ) -> MindSporeError:
-        """Log that a request, of one or more members, has failed, and return the error."""
 
 
 class PoolMemory:
@@ -97,6 +65,7 @@ class PoolMemory:
     def not_enough(
         self, name: str, sizes: Sequence[int], stream: int, cause: SimulatedError | None = None
     ) -> MindSporeError:
+        """Log that a request, of one or more members, has failed, and return the error."""
         report, stream_id = self._report, self._streams[stream].id
         why = self._pool.refusal if cause is None else cause.message
         message = (
@@ -113,4 +82,6 @@ class PoolMemory:
             "pool_state", report.name, device=report.device, detail=statistics.describe(self._pool)
         )
         size = sum(map(padded, sizes))
-        return report.out_of_memory("allocate", name, message, size, stream_id, cause or state)
+        return report.out_of_memory(
+            "allocate", name, message, report.name, size, stream_id, cause or state
+        )

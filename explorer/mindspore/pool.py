@@ -21,7 +21,7 @@ from explorer.mindspore.pages import Pages
 from explorer.mindspore.settings import PoolModes
 from explorer.mindspore.status import Reporter
 from explorer.mindspore.streams import StreamTable
-from explorer.mindspore.tracker import Label, MemType, Tracker
+from explorer.mindspore.tracker import PURPOSES, Label, MemType, Tracker
 from explorer.units import GiB, format_size, round_up
 
 NO_STREAM = 0xFFFFFFFF
@@ -300,7 +300,7 @@ class DynamicPool:
             size=buffer.size,
             requested=part.requested,
             owner=part.label.owner,
-            purpose=part.label.type.value,
+            purpose=PURPOSES[part.label.type],
             parent=memory,
             stream=memory.stream,
             backs=somas_allocator(name) if part.label.type is MemType.SOMAS else "",

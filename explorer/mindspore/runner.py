@@ -18,7 +18,7 @@ from explorer.mindspore.tensors import (
     SomasOutput,
     StepContext,
 )
-from explorer.mindspore.tracker import Label, MemType
+from explorer.mindspore.tracker import PURPOSES, Label, MemType
 from explorer.mindspore.wiring import Node, Storage
 
 _PERSISTENT = (MemType.WEIGHT, MemType.CONSTANT)
@@ -165,7 +165,7 @@ class GraphRunner:
             size=padded(storage.size),
             requested=storage.size,
             owner=name,
-            purpose=MemType.INSIDE_SOMAS.value,
+            purpose=PURPOSES[MemType.INSIDE_SOMAS],
             parent=parent,
             stream=parts.streams[node.kernel.stream].id,
         )

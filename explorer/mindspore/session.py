@@ -20,7 +20,7 @@ from explorer.mindspore.parts import Parts
 from explorer.mindspore.runner import GraphRunner
 from explorer.mindspore.settings import Settings
 from explorer.mindspore.tracker import Label, MemType
-from explorer.units import Size, parse_count, parse_flag, parse_size
+from explorer.units import Size, parse_count, parse_flag, parse_path, parse_size
 
 
 class MindSpore:
@@ -132,7 +132,7 @@ class MindSpore:
 
     def write_tracker(self, directory: str | os.PathLike[str]) -> Path:
         """Write memory_block.csv and task.csv in the layout of MindSpore 2.3."""
-        return self._parts.tracker.write(Path(directory))
+        return self._parts.tracker.write(parse_path(directory))
 
     def close(self) -> None:
         """Wait for its streams, then give all memory and streams back to the device."""

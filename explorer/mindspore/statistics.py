@@ -40,14 +40,14 @@ def describe(pool: DynamicPool) -> str:
         f"events, {format_size(p.bytes[IDLE])} idle; its peak was {format_size(p.peak)}."
         for p in pool.pools
     ]
-    by_type: Counter[str] = Counter()
+    used: Counter[str] = Counter()
     for each in pool.pools:
         for buffer in each.buffers.values():
             if buffer.row:
-                by_type[buffer.row.purpose] += buffer.size
-    if by_type:
-        shares = ", ".join(f"{type} {format_size(size)}" for type, size in by_type.most_common())
-        sentences.append(f"By type: {shares}.")
+                used[buffer.row.purpose] += buffer.size
+    if used:
+        shares = ", ".join(f"{purpose} {format_size(size)}" for purpose, size in used.most_common())
+        sentences.append(f"By purpose: {shares}.")
     return " ".join(sentences)
 
 

@@ -30,15 +30,16 @@ class Reporter:
         operation: str,
         subject: str,
         message: str,
+        allocator: str,
         size: int,
-        stream: int,
+        stream: int = NULL,
         cause: SimulatedError | int = NULL,
     ) -> MindSporeError:
         return self.engine.fail(
             MindSporeError(None, operation, message, "memory"),
             subject,
             device=self.device,
-            allocator=self.name,
+            allocator=allocator,
             size=size,
             stream=stream,
             cause=cause,

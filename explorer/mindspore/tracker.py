@@ -38,6 +38,21 @@ class MemType(StrEnum):
     OTHER = "Other"
 
 
+# What the trace calls each, as words that can stand in a sentence.
+PURPOSES = {
+    MemType.WEIGHT: "weights",
+    MemType.CONSTANT: "constants",
+    MemType.KERNEL: "tensor",
+    MemType.SOMAS: "SOMAS block",
+    MemType.INSIDE_SOMAS: "planned tensor",
+    MemType.SOMAS_OUTPUT: "planned output",
+    MemType.BATCH: "inputs",
+    MemType.CONTINUOUS: "contiguous tensor",
+    MemType.WORKSPACE: "workspace",
+    MemType.OTHER: "buffer",
+}
+
+
 class Label(NamedTuple):
     """Whose memory it is. Without a `task`, the tracker leaves the block untagged."""
 
@@ -123,8 +138,8 @@ class Tracker:
         }
         try:
             directory.mkdir(parents=True, exist_ok=True)
-            for name in files:
-                _refuse_to_overwrite_a_capture(directory / name, files[name][0])
+            for name, (header, _) in files.items():
+                _refuse_to_overwrite_a_capture(directory / name, header)
             for name, (header, rows) in files.items():
                 text = "\n".join([header, *map(_line, rows), ""])
                 unfinished = directory / f".{name}.unfinished"

@@ -16,7 +16,7 @@ def test_a_single_operators_workspace_lies_inside_the_pool(vmm):
     trace = sim.trace
     (used,) = trace.accesses.query(f"task == {task.id}")["allocation"]
     workspace = trace.allocations.iloc[used]
-    assert (workspace["allocator"], workspace["purpose"]) == ("mindspore", "WorkSpace")
+    assert (workspace["allocator"], workspace["purpose"]) == ("mindspore", "workspace")
     assert (workspace["size_bytes"], workspace["stream"]) == (64 * MiB + 512, stream.id)
     ((base, block),) = ms.memory_stats()["commom_mem_pool_stats"]["blocks_info"].items()
     assert (workspace["address"], block["block_stream_id"]) == (base, 1)

@@ -107,6 +107,12 @@ def test_a_bad_row_is_named(read, rows, message):
         read("id,lower,upper,size\n" + rows)
 
 
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "plan.csv").write_text("id,lower,upper,size\na,0,1,8")
+    assert read_lifetimes("~/plan.csv") == [("a", 0, 1, 8)]
+
+
 def test_an_operator_may_be_called_sum(read):
     assert read("id,lower,upper,size\nmul,0,2,64\nsum,1,3,8")[1] == ("sum", 1, 3, 8)
 

@@ -44,6 +44,7 @@ def test_a_failure_with_room_in_pieces_is_diagnosed_as_fragmented():
     assert "512.0 MiB used" in logged(sim, "pool_state")["detail"].item()
     found = diagnose(sim.trace)
     assert (found.verdict, found.largest_hole_bytes) == ("fragmented", 256 * MiB)
+    assert "256.0 MiB buffer of 'program'" in found.message
 
 
 def test_a_stream_never_borrows_what_is_idle_on_another():
@@ -173,10 +174,12 @@ def test_closing_gives_everything_back(vmm):
         ms.allocate(1)
 
 
-def test_each_device_has_its_own_mindspore():
+@pytest.mark.parametrize("name", ["mindspore", "rank #1"])
+def test_a_name_runs_once_on_each_device(name):
     sim = Simulation(["910B4", "910B4"])
-    MindSpore(sim.acl)
-    MindSpore(sim.acl, device=1).run(chain(1, 1))
+    MindSpore(sim.acl, name=name)
+    MindSpore(sim.acl, name=name, device=1).run(chain(1, 1))
     assert set(rows(sim, layer="pool")["device"]) == {1}
-    with pytest.raises(InputError, match="already runs"):
-        MindSpore(sim.acl, device=1)
+    for device in (0, 1):
+        with pytest.raises(InputError, match="already runs"):
+            MindSpore(sim.acl, name=name, device=device)

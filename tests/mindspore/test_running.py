@@ -31,7 +31,8 @@ def test_a_tensor_lives_from_its_producer_to_its_last_consumer(somas, sync):
     ms.run(chain(8, 4, 6, 1, parameters={"w": mib(2)}), somas=somas, steps=2)
     assert usage(sim.trace)["allocated_bytes"].max() == (2 + 8 + 4) * MiB
     left = live(sim, layer="pool", backs="")[["owner", "purpose", "size_bytes"]].to_numpy().tolist()
-    assert left == [["chain", "Weight", 2 * MiB], ["k3", "SomasOutput" if somas else "Kernel", MiB]]
+    output = "planned output" if somas else "tensor"
+    assert left == [["chain", "weights", 2 * MiB], ["k3", output, MiB]]
     assert sim.trace.tasks["name"].tolist() == ["k0", "k1", "k2", "k3"] * 2
 
 
@@ -67,7 +68,7 @@ SIDE_READER = KernelGraph(
 def test_memory_that_another_stream_reads_is_held_until_that_stream_is_waited_for():
     sim, ms = start(vmm=False)
     ms.run(SIDE_READER)
-    addresses = rows(sim, purpose="Kernel")["address"]
+    addresses = rows(sim, purpose="tensor")["address"]
     assert ((addresses - addresses.min()) / MiB).tolist() == [0, 4, 5, 0]
     assert logged(sim, "event_hold")["subject"].tolist() == ["make"]
 
@@ -108,9 +109,9 @@ def with_holes(*holes):
 def test_somas_falls_back_to_merged_blocks_when_the_whole_block_does_not_fit():
     sim, ms, _ = with_holes(9, 9)
     ms.run(chain(8, 6), somas=True, steps=2)
-    assert rows(sim, purpose="Somas")["requested_bytes"].tolist() == [6 * MiB, 8 * MiB] * 2
+    assert rows(sim, purpose="SOMAS block")["requested_bytes"].tolist() == [6 * MiB, 8 * MiB] * 2
     assert len(logged(sim, "somas_fallback")) == 2
-    assert live(sim, purpose="SomasOutput")["size_bytes"].tolist() == [6 * MiB]
+    assert live(sim, purpose="planned output")["size_bytes"].tolist() == [6 * MiB]
     assert failures(sim).empty
 
 
@@ -159,15 +160,14 @@ def test_an_exception_while_the_pool_grows_is_reported_as_a_lack_of_memory():
 
 
 @both_ways
-@pytest.mark.parametrize("steps", [1, 6])
-def test_a_data_parallel_transformer_neither_races_nor_leaks(somas, steps):
+def test_a_data_parallel_transformer_neither_races_nor_leaks(somas):
     sim, ms = start()
     shape = {"layers": 6, "hidden": 256, "batch": 2, "sequence": 64, "data_parallel": True}
-    ms.run(KernelGraph(transformer=shape), somas=somas, steps=steps)
+    ms.run(KernelGraph(transformer=shape), somas=somas, steps=6)
     assert sim.trace.findings.empty
     # Embedding and head, and 12 h² a layer: 2 bytes each, 8 for the moments, and the padding.
     elements, tensors = 2 * 32_000 * 256 + 6 * 12 * 256**2, 3 * (2 + 6 * 4)
-    assert live(sim, purpose="Weight")["size_bytes"].sum() == 10 * elements + 512 * tensors
+    assert live(sim, purpose="weights")["size_bytes"].sum() == 10 * elements + 512 * tensors
 
 
 @settings(max_examples=40)

@@ -101,3 +101,13 @@ def test_a_real_capture_is_not_overwritten(tmp_path):
     with pytest.raises(InputError, match="would be overwritten"):
         ms.write_tracker(tmp_path)
     assert (tmp_path / "task.csv").read_text() == capture
+
+
+def test_a_tilde_is_the_home_folder_and_a_number_is_no_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    _, ms = start()
+    ms.write_tracker("~/tracker")
+    assert (tmp_path / "home/tracker/task.csv").exists()
+    with pytest.raises(InputError, match="5 is not a path"):
+        ms.write_tracker(5)

@@ -15,7 +15,7 @@ from explorer.mindspore.fields import parse_name
 from explorer.mindspore.somas.problem import FOREVER, Problem, check_count
 from explorer.mindspore.somas.solver import Plan, solve
 from explorer.trace.tables import TextTable, column_key, header_keys, read_table
-from explorer.units import MAX_SIZE, KiB, parse_count, parse_size
+from explorer.units import MAX_SIZE, KiB, parse_count, parse_path, parse_size
 
 _START, _END, _KIB = "Node Index Start", "Node Index End", "Size(KB)"
 _NAME, _DEVICE, _MODEL, _GRAPH = "Op Name", "Device_id", "Model Name", "Graph ID"
@@ -64,7 +64,7 @@ def read_graphs(
     path: str | os.PathLike[str], graph: str | int | None = None
 ) -> dict[str, list[Lifetime]]:
     """The buffers of every graph in a file, or of `graph` alone. A plain file's is named ""."""
-    source = Path(path)
+    source = parse_path(path)
     if column_key(_START) in header_keys(source):
         table = read_table(source, (_NAME, _START, _END, _KIB), (_DEVICE, _MODEL, _GRAPH))
         graphs = _from_profile(table, graph)
