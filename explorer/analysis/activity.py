@@ -81,6 +81,8 @@ def _mark_hangs(spans: pd.DataFrame, trace: Trace, device: int) -> None:
 def _arrows(trace: Trace, device: int, thread_lane: Ints, stream_lane: dict[int, int]) -> Ints:
     log, tasks = trace.log, on_device(trace.tasks, device)
     recorded = ints(tasks.loc[among(tasks["kind"], "record"), "end_step"].dropna())
+    if not len(recorded):
+        return np.zeros((0, 4), dtype=np.int64)
     after, stream = ints(log["after"]), ints(log["stream"])
     on_stream = among(log["kind"], "task_end", "wait_passed")
     on_host = among(log["kind"], "synchronize") & (stream < 0)
@@ -116,13 +118,14 @@ def _thread_spans(trace: Trace, device: int, thread: Ints, threads: list[str]) -
         lanes[known] = thread[steps[known]]
         return _spans(lanes, first, last, activity, owner, name)
 
+    log = trace.log[["step", "device", "kind", "subject", "cause"]]
     log, models, requests, waits = (
-        on_device(frame, device) for frame in (trace.log, trace.models, trace.requests, trace.waits)
+        on_device(frame, device) for frame in (log, trace.models, trace.requests, trace.waits)
     )
     loaded = models["ready_step"].fillna(models["end_step"])
-    evictions = log[log["kind"] == "evicted"]
+    evictions = log[among(log["kind"], "evicted")]
     # A load's own copies are part of its span.
-    copies = log[log["kind"].isin(["memcpy_end", "memset_end"])]
+    copies = log[among(log["kind"], "memcpy_end", "memset_end")]
     copies = copies.drop_duplicates("cause", keep="last")  # a copy ends once for each block
     copies = copies[~copies["subject"].isin(models["name"].unique())]
     waits = waits[waits["thread"] != ""]

@@ -4,17 +4,20 @@ import numpy as np
 import pandas as pd
 
 from explorer.analysis.pool_state import DRIVER
-from explorer.analysis.rows import Ints, Lives, Mask, among, ints, on_device
+from explorer.analysis.rows import Ints, Lives, Mask, among, codes, ints, on_device
 from explorer.trace import Trace
+
+# Each further column of a large trace takes a noticeable time to copy.
+_SHOWN = ["id", "owner", "purpose", "size_bytes", "first_step", "last_step"]
 
 
 class Extents(Lives):
-    """Rows of `allocations`, each from `low` to `high` in a closed-up address space."""
+    """The chosen rows of `allocations`, each from `low` to `high` in a closed-up address space."""
 
-    def __init__(self, frame: pd.DataFrame, low: Ints) -> None:
-        super().__init__(frame)
-        self.frame = frame
-        self.size = ints(frame["size_bytes"])
+    def __init__(self, rows: pd.DataFrame, chosen: Mask, offsets: Ints) -> None:
+        self.frame = rows[_SHOWN][chosen]
+        super().__init__(self.frame)
+        self.size, low = ints(self.frame["size_bytes"]), offsets[chosen]
         self.low, self.high = low, low + self.size
 
 
@@ -22,43 +25,45 @@ class AddressSpace:
     """`blocks` are what the allocator handed out, and `segments` what it carves them from."""
 
     def __init__(self, trace: Trace, device: int, allocator: str) -> None:
-        rows = _placed(trace, device)
-        mine = among(rows["allocator"], allocator)
+        rows, placed = trace.allocations, _placed(trace, device)
+        mine = placed & among(rows["allocator"], allocator)
         backing = np.zeros(len(rows), dtype=bool)
         if allocator != DRIVER:
-            mapped = among(rows["layer"], "mapping")
-            parents = ints(rows["parent"])
-            backing = among(rows["backs"], allocator) | (mapped & np.isin(parents, parents[mine]))
+            backing = placed & among(rows["backs"], allocator)
+            if (mapped := placed & among(rows["layer"], "mapping")).any():
+                parents = ints(rows["parent"])
+                backing |= mapped & np.isin(parents, parents[mine])
         low, self.size = _closed_up(rows, mine | backing)
         self.allocator = allocator
-        self.blocks = Extents(rows[mine], low[mine])
-        self.segments = Extents(rows[backing], low[backing])
+        self.blocks = Extents(rows, mine, low)
+        self.segments = Extents(rows, backing, low)
 
 
 def allocators(trace: Trace, device: int) -> list[str]:
     """Those whose blocks have addresses. One that failed comes first, and then the busiest."""
-    rows = _placed(trace, device)
+    rows, placed = trace.allocations, _placed(trace, device)
+    allocator, names = codes(rows["allocator"])
     # A pool's segments and pages are no reason to prefer the driver to the pool itself.
-    in_use = pd.Series(among(rows["backs"], "") & ~among(rows["layer"], "mapping"), rows.index)
-    counts = in_use.groupby(rows["allocator"]).sum().sort_values(ascending=False, kind="stable")
+    in_use = placed & among(rows["backs"], "") & ~among(rows["layer"], "mapping")
+    counts = np.bincount(allocator[in_use], minlength=len(names))
+    present = [x for x in np.flatnonzero(np.bincount(allocator[placed])) if names[x]]
     errors = on_device(trace.errors, device)
     failed = set(errors.loc[among(errors["reason"], "memory"), "allocator"].unique()) - {DRIVER}
-    names = [str(name) for name in counts.index if name]
-    return sorted(names, key=lambda name: name not in failed)
+    return [names[x] for x in sorted(present, key=lambda x: (names[x] not in failed, -counts[x]))]
 
 
-def _placed(trace: Trace, device: int) -> pd.DataFrame:
-    rows = on_device(trace.allocations, device)
+def _placed(trace: Trace, device: int) -> Mask:
+    rows = trace.allocations
+    here = (ints(rows["device"]) == device) & rows["address"].notna().to_numpy()
     # A reservation is mostly empty, and would dwarf the pages that are mapped into it.
-    placed = rows["address"].notna().to_numpy() & ~among(rows["layer"], "reservation")
-    return rows if placed.all() else rows[placed]
+    return np.asarray(here & ~among(rows["layer"], "reservation"))
 
 
 def _closed_up(rows: pd.DataFrame, chosen: Mask) -> tuple[Ints, int]:
     """Each chosen row's offset once addresses that none ever covers are gone, and the total."""
     address = ints(rows["address"])
     order = np.flatnonzero(chosen)
-    order = order[np.argsort(address[order], kind="stable")]
+    order = order[np.argsort(address[order])]
     low = address[order]
     reached = np.maximum.accumulate(low + ints(rows["size_bytes"])[order])
     skipped = np.maximum(low - np.append(0, reached)[:-1], 0).cumsum()

@@ -23,6 +23,8 @@ class Samples(NamedTuple):
 def samples(trace: Trace, device: int, measure: str) -> dict[str, Samples]:
     """One measure of each component that has it."""
     counters = trace.counters
+    if counters.empty:
+        return {}
     rows = counters[(counters["device"] == device) & (counters["measure"] == measure)]
     return {
         str(component): Samples(group["step"].to_numpy(), group["size_bytes"].to_numpy())
@@ -65,8 +67,8 @@ def process_peak(trace: Trace, device: int) -> int | None:
 
 def _from_start(trace: Trace, device: int, name: str, pool: Samples) -> Samples:
     blocks = trace.allocations
-    blocks = blocks[(blocks["device"] == device) & (blocks["allocator"] == name)]
-    if blocks.empty:
+    mine = (blocks["device"] == device) & (blocks["allocator"] == name)
+    if not mine.any():
         return pool
-    older = blocks.loc[blocks["first_step"].isna(), "size_bytes"].sum()
+    older = blocks["size_bytes"][mine & blocks["first_step"].isna()].sum()
     return Samples(np.append(-1, pool.steps), np.append(older, pool.sizes))

@@ -11,7 +11,14 @@ from explorer.analysis.pool_state import DRIVER, PoolState, pool_states
 from explorer.analysis.room import cheapest_cover, clear_window
 from explorer.analysis.rows import NEVER, Ints, among, ints
 from explorer.analysis.searches import take
-from explorer.analysis.usage import busiest_device, innermost_blocks, live_at, running_total
+from explorer.analysis.usage import (
+    Holdings,
+    busiest_device,
+    capacity,
+    is_innermost,
+    live_at,
+    neighbour_bytes,
+)
 from explorer.errors import InputError
 from explorer.trace import Trace
 from explorer.units import format_count, format_size
@@ -110,16 +117,19 @@ class Peak:
 
 def peak_memory(trace: Trace, device: int | None = None, without: int | Iterable[int] = ()) -> Peak:
     """The peak of allocated bytes, as it would be `without` the blocks of these ids."""
-    blocks = innermost_blocks(trace, busiest_device(trace) if device is None else device)
-    absent = list(without) if isinstance(without, Iterable) else [without]
-    if unknown := set(absent).difference(blocks.loc[blocks["id"].isin(absent), "id"]):
-        raise InputError(f"block {min(unknown)} is not one that holds data on this device")
-    blocks = blocks[~blocks["id"].isin(absent)]
-    at_start = live_at(blocks, -1)["size_bytes"].sum()
-    totals = np.append(at_start, running_total(blocks, trace.steps, "size_bytes"))
+    chosen = is_innermost(trace, busiest_device(trace) if device is None else device)
+    if absent := list(without) if isinstance(without, Iterable) else [without]:
+        ids = ints(trace.allocations["id"])
+        left_out = chosen & np.isin(ids, absent)
+        if unknown := set(absent).difference(ids[left_out].tolist()):
+            raise InputError(f"block {min(unknown)} is not one that holds data on this device")
+        chosen &= ~left_out
+    blocks = Holdings.of(trace.allocations)
+    totals = blocks.only(chosen).totals(trace.steps)
     step = int(totals.argmax()) - 1
-    live = live_at(blocks, step).sort_values("size_bytes", ascending=False, kind="stable")
-    return Peak(step, int(totals.max()), live)
+    live = trace.allocations[chosen & (blocks.first <= step) & (step < blocks.last)]
+    largest_first = live.sort_values("size_bytes", ascending=False, kind="stable")
+    return Peak(step, int(totals.max()), largest_first)
 
 
 def memory_failures(trace: Trace) -> pd.DataFrame:
@@ -150,7 +160,8 @@ def diagnose(trace: Trace, step: int | None = None) -> Diagnosis:
     live = live_at(trace.allocations, step)
     live = live[ints(live["device"]) == device]
     taken = live[among(live["layer"], "device")]
-    free, neighbours = _free_bytes(trace, device, step, int(taken["size_bytes"].sum()))
+    total, neighbours = capacity(trace, device), neighbour_bytes(trace, device, step)
+    free = None if total is None else max(0, total - neighbours - int(taken["size_bytes"].sum()))
     pools = pool_states(trace, device, step)
     own = pools.get(name)
     source = own.source if own else DRIVER
@@ -213,13 +224,6 @@ def _allocation_behind(trace: Trace) -> Ints:
     while (climbing := (behind >= 0) & ~is_allocation[behind]).any():
         behind[climbing] = taken_over[behind[climbing]]
     return behind
-
-
-def _free_bytes(trace: Trace, device: int, step: int, taken: int) -> tuple[int | None, int]:
-    others, devices = live_at(trace.neighbours, step), trace.devices
-    held = int(others.loc[others["device"] == device, "size_bytes"].sum())
-    total = devices.loc[devices["id"] == device, "total_bytes"].dropna()
-    return (max(0, int(total.iloc[0]) - held - taken) if len(total) else None), held
 
 
 def _verdict(size: int, supply: int, own: int, other_streams: int, other_pools: int) -> str:

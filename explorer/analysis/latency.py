@@ -1,11 +1,12 @@
 """Where each request's time went, and what reloading evicted models cost."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.rows import NEVER, among, ints, text_ids
+from explorer.analysis.rows import NEVER, Ints, Mask, among, ints, text_ids
 from explorer.analysis.searches import latest, starts, take
 from explorer.trace import Trace
 from explorer.units import SECOND
@@ -29,66 +30,74 @@ class Service:
 
 def request_latency(trace: Trace) -> pd.DataFrame:
     """A row for each request that has ended. Its four parts add up to `latency_ns`."""
-    requests = trace.requests.dropna(subset=["queued_ns", "finished_ns"])
-    moments = np.column_stack([ints(requests[name], NEVER) for name in _MOMENTS])
-    # A request that ended early spent the rest of its time in the stage that it had reached.
-    moments = np.minimum.accumulate(moments[:, ::-1], axis=1)[:, ::-1]
-    parts = dict(zip(PARTS, np.diff(moments).T, strict=True))
-    known = requests[["id", "model", "device", "status", "queued_step", "queued_ns"]]
-    return known.assign(**parts, latency_ns=moments[:, -1] - moments[:, 0]).reset_index(drop=True)
+    ended, parts = _parts(trace.requests)
+    known = trace.requests[["id", "model", "device", "status", "queued_step", "queued_ns"]][ended]
+    times = dict(zip(PARTS, parts[ended].T, strict=True), latency_ns=parts[ended].sum(axis=1))
+    return known.assign(**times).reset_index(drop=True)
 
 
 def model_latency(trace: Trace) -> pd.DataFrame:
     """A row for each model asked to run or reloaded. Times cover the requests that are done."""
     requests, again = trace.requests, reloads(trace)
-    asked, reloaded = requests["model"].astype(str), again["name"].astype(str)
-    table = pd.DataFrame(
-        index=pd.Index([*asked.unique(), *reloaded.unique()], name="model").unique()
-    )
+    named = np.append(requests["model"].to_numpy(object), again["name"].to_numpy(object))
+    model, names = pd.factorize(named)
+    asked, reloaded = np.split(model, [len(requests)])
 
-    def total(values: pd.Series, names: pd.Series) -> pd.Series:
-        return values.groupby(names).sum().reindex(table.index, fill_value=0).astype("int64")
+    def total(models: Ints, amounts: Ints | int = 1) -> Ints:
+        sums = np.zeros(len(names), dtype=np.int64)
+        np.add.at(sums, models, amounts)
+        return sums
 
-    table["requests"] = total(requests["id"] >= 0, asked)
+    table: dict[str, Any] = {"model": pd.array(names, dtype="str"), "requests": total(asked)}
     for status in ("done", "failed", "dropped"):
-        table[status] = total(requests["status"] == status, asked)
-    split = request_latency(trace)
-    done = split[split["status"] == "done"]
-    by_model = done.groupby(done["model"].astype(str))
-    ranked = {name: np.sort(times) for name, times in by_model["latency_ns"]}
+        table[status] = total(asked[among(requests["status"], status)])
+    ended, parts = _parts(requests)
+    done = np.flatnonzero(ended & among(requests["status"], "done"))
+    done = done[np.argsort(asked[done], kind="stable")]
+    by_model = np.split(parts[done], total(asked[done]).cumsum())[:-1]
+    ranked = [np.sort(rows.sum(axis=1)) for rows in by_model]
     for name, percent in [*((f"p{x}_ns", x) for x in PERCENTILES), ("max_ns", 100)]:
-        # The nearest rank, so that a percentile is the latency of a real request.
-        values = {model: x[-(-len(x) * percent // 100) - 1] for model, x in ranked.items()}
-        table[name] = pd.Series(values, dtype="Int64")
-    for part in PARTS:
-        table[f"mean_{part}"] = by_model[part].mean().round().astype("Int64")
+        table[name] = pd.array([percentile(times, percent) for times in ranked], dtype="Int64")
+    for place, part in enumerate(PARTS):
+        means = [round(rows[:, place].mean()) if len(rows) else None for rows in by_model]
+        table[f"mean_{part}"] = pd.array(means, dtype="Int64")
     table["requests_per_second"] = table["done"] * SECOND / (_span(requests) or np.nan)
-    table["reloads"] = total(again["id"] >= 0, reloaded)
-    table["reload_ns"] = total(again["duration_ns"], reloaded)
-    return table.reset_index()
+    table["reloads"] = total(reloaded)
+    table["reload_ns"] = total(reloaded, ints(again["duration_ns"], 0))
+    return pd.DataFrame(table)
+
+
+def percentile(ascending: Ints, percent: int) -> int | None:
+    """The nearest rank, so that a percentile is the latency of a real request."""
+    return int(ascending[-(-len(ascending) * percent // 100) - 1]) if len(ascending) else None
 
 
 def service(trace: Trace) -> Service:
-    """Throughput, from the first request queued to the last ended, and the cost of reloads."""
+    """Throughput, and the cost of reloads."""
     requests, again = trace.requests, reloads(trace)
-    done, span = int((requests["status"] == "done").sum()), _span(requests)
-    rate = done * SECOND / span if span else None
-    return Service(len(requests), done, rate, len(again), int(again["duration_ns"].sum()))
+    done, lost = int(among(requests["status"], "done").sum()), int(again["duration_ns"].sum())
+    return Service(len(requests), done, throughput(trace), len(again), lost)
+
+
+def throughput(trace: Trace) -> float | None:
+    """Requests done in a second, from the first one queued to the last one ended."""
+    span = _span(trace.requests)
+    return int(among(trace.requests["status"], "done").sum()) * SECOND / span if span else None
 
 
 def reloads(trace: Trace) -> pd.DataFrame:
     """The rows of `models` that bring an evicted model back, each with its `duration_ns`."""
     log, models = trace.log, trace.models
     name, device = text_ids(models["name"]), ints(models["device"])
-    loaded = np.flatnonzero(ints(models["ready_step"]) >= 0)
+    ready = ints(models["ready_step"])
+    loaded = np.flatnonzero(ready >= 0)
     loaded = loaded[np.lexsort((loaded, name[loaded], device[loaded]))]
     previous = np.roll(loaded, 1)
-    ready = ints(models["ready_step"])
     replaces = ints(models["end_step"], NEVER)[previous] <= ready[loaded]
     afresh = starts(name[loaded], device[loaded])
     afresh |= replaces & ~among(models["end_reason"], *EVICTED)[previous]
     # A model that was unloaded in between would have needed this load anyway.
-    unloads = log[among(log["kind"], "unload")]
+    unloads = log[["step", "device", "subject"]][among(log["kind"], "unload")]
     unloaded = models["name"].cat.categories.get_indexer(pd.Index(unloads["subject"]))
     keys = (unloaded << 16) + ints(unloads["device"]), ints(unloads["step"])
     last_unload = latest(*keys, ((name << 16) + device)[loaded], ints(models["load_step"])[loaded])
@@ -100,6 +109,14 @@ def reloads(trace: Trace) -> pd.DataFrame:
     again = ~afresh & (level <= np.roll(np.maximum.accumulate(level), 1))
     rows = models.iloc[np.sort(loaded[again])]
     return rows.assign(duration_ns=rows["ready_ns"] - rows["load_ns"])
+
+
+def _parts(requests: pd.DataFrame) -> tuple[Mask, Ints]:
+    """Marks the requests that have ended, and gives the `PARTS` of each in a row."""
+    moments = np.column_stack([ints(requests[name], NEVER) for name in _MOMENTS])
+    ended = (moments[:, 0] != NEVER) & (moments[:, -1] != NEVER)
+    # A request that ended early spent the rest of its time in the stage that it had reached.
+    return ended, np.diff(np.minimum.accumulate(moments[:, ::-1], axis=1)[:, ::-1])
 
 
 def _span(requests: pd.DataFrame) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from explorer.analysis.diagnosis import peak_memory
-from explorer.analysis.rows import Ints, Mask, ints, on_device
+from explorer.analysis.rows import Ints, Mask, among, ints, on_device
 from explorer.trace import Trace
 
 _ALWAYS = (
@@ -27,7 +27,7 @@ class Moments:
         kind, cause = log["kind"], ints(log["cause"])
 
         def of_kind(kinds: str) -> Mask:
-            return kind.isin(kinds.split()).to_numpy()
+            return among(kind, *kinds.split())
 
         errors = trace.errors
         failures = ints(on_device(errors[~errors["handled"]], device)["step"])
@@ -37,7 +37,7 @@ class Moments:
         for_model = log["subject"].isin(trace.definitions["name"]).to_numpy()
         matters = of_kind(_ALWAYS) | ~(inside | of_kind(_BOOKKEEPING))
         matters |= of_kind("malloc") & for_model
-        matters |= of_kind("skip") & (log["detail"] != "not loaded").to_numpy()
+        matters |= of_kind("skip") & ~among(log["detail"], "not loaded")
         matters &= here
         for steps in (failures, findings):
             matters[steps[(steps >= 0) & (steps < trace.steps)]] = True
@@ -69,12 +69,12 @@ def preceding(steps: Ints, step: int) -> int | None:
 
 def _descends_from(roots: Mask, cause: Ints) -> Mask:
     """Each round doubles how far up the chain of causes every row has looked."""
-    own = np.arange(len(cause))
-    ancestor = np.where((cause >= 0) & (cause < own), cause, own)
     found = roots.copy()
-    while True:
-        found |= found[ancestor]
-        further = ancestor[ancestor]
-        if np.array_equal(further, ancestor):
-            return found
-        ancestor = further
+    looking = np.flatnonzero((cause >= 0) & (cause < np.arange(len(cause))) & ~roots)
+    ancestor = np.full(len(cause), -1)
+    ancestor[looking] = cause[looking]
+    while len(looking):
+        reached = ancestor[looking]
+        found[looking], ancestor[looking] = found[reached], ancestor[reached]
+        looking = looking[ancestor[looking] >= 0]
+    return found

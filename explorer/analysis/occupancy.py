@@ -1,5 +1,6 @@
 """Who holds a device's memory at each step, as bands that add up to what is in use."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from explorer.analysis.rows import BEFORE, NEVER, Ints, codes, ints, on_device
-from explorer.analysis.usage import innermost_blocks, reserved_blocks
+from explorer.analysis.usage import Holdings, capacity, is_innermost, is_reserved
 from explorer.trace import Trace
 
 MAX_OWNERS = 10
@@ -30,8 +31,11 @@ class Level:
     @classmethod
     def of(cls, frame: pd.DataFrame, column: str | None = "size_bytes") -> Self:
         """The sum of a column, or else the count, over the rows that are alive."""
-        amounts = ints(frame[column], 0) if column else np.ones(len(frame), np.int64)
-        first, last = ints(frame["first_step"], BEFORE), ints(frame["last_step"], NEVER)
+        return cls.summing(Holdings.of(frame, column))
+
+    @classmethod
+    def summing(cls, held: Holdings) -> Self:
+        first, last, amounts = held
         ended = last != NEVER
         steps = np.concatenate([[BEFORE], first, last[ended]])
         order = np.argsort(steps, kind="stable")
@@ -67,59 +71,64 @@ class Occupancy:
     """`bands` stack up to `total`. `counters` are a recording's samples, and may overlap."""
 
     def __init__(self, trace: Trace, device: int) -> None:
-        used = innermost_blocks(trace, device)
-        neighbours = on_device(trace.neighbours, device)
-
-        self.in_use = Level.of(used)
-        self.neighbours = Level.of(neighbours)
-        reserved = Level.of(reserved_blocks(trace, device))
-        steps = _union(self.in_use, reserved, self.neighbours)
+        blocks, used = Holdings.of(trace.allocations), is_innermost(trace, device)
+        reserved = blocks.only(is_reserved(trace, device))
+        others = Holdings.of(on_device(trace.neighbours, device))
+        self.neighbours = Level.summing(others)
+        held = blocks.only(used), reserved, others
+        steps = _changes(trace.steps, held)
+        in_use, taken, theirs = (each.totals(trace.steps)[steps + 1] for each in held)
         # A recording may hold a pool's blocks without the segments that they lie in.
-        idle = np.maximum(reserved.at(steps) - self.in_use.at(steps), 0)
-        self.idle = Level(steps, idle)
-        self.total = Level(steps, self.neighbours.at(steps) + self.in_use.at(steps) + idle)
+        idle = np.maximum(taken - in_use, 0)
+        self.in_use, self.idle = Level(steps, in_use), Level(steps, idle)
+        self.total = Level(steps, theirs + in_use + idle)
 
         bands = [
             Band("neighbours", "other processes", "", self.neighbours),
-            *_owned_bands(used, list(trace.definitions["name"]), self.total.peak),
+            *_owned_bands(trace, blocks, np.flatnonzero(used), self.total.peak),
             Band("idle", "idle in pools", "", self.idle),
         ]
         self.bands = [band for band in bands if band.level.peak > 0]
         self.counters = _counter_bands(on_device(trace.counters, device))
 
-        card = trace.devices[trace.devices["id"] == device]
-        self.capacity = int(ints(card["total_bytes"], 0).max(initial=0)) or None
+        self.capacity = capacity(trace, device) or None
         has_ge = len(on_device(trace.definitions, device)) > 0
         # GE admits a model only if it fits in 31/32 of the device.
         self.usable = self.capacity * 31 // 32 if self.capacity and has_ge else None
 
 
-def _union(*levels: Level) -> Ints:
-    steps = np.sort(np.concatenate([level.steps for level in levels]), kind="stable")
-    return np.asarray(steps[np.append(True, steps[1:] != steps[:-1])])
+def _changes(steps: int, held: Iterable[Holdings]) -> Ints:
+    """BEFORE, and each step at which something is taken or given back."""
+    changed = np.zeros(steps + 1, dtype=bool)
+    changed[0] = True
+    for first, last, _ in held:
+        changed[first + 1] = changed[last[last != NEVER] + 1] = True
+    return np.flatnonzero(changed) - 1
 
 
-def _owned_bands(blocks: pd.DataFrame, models: list[str], peak: int) -> list[Band]:
-    owner, owners = codes(blocks["owner"])
-    purpose, purposes = codes(blocks["purpose"])
-    blocks = blocks[["first_step", "last_step", "size_bytes"]]  # each band copies its rows
-    sizes = ints(blocks["size_bytes"])
-    rank = {name: index for index, name in enumerate(dict.fromkeys(models))}
-    named = np.zeros(len(blocks), dtype=bool)
-    bands = []
-    chosen = _largest(owner, sizes, MAX_OWNERS)
+def _owned_bands(trace: Trace, blocks: Holdings, used: Ints, peak: int) -> list[Band]:
+    """The bands of the rows `used` of `allocations`."""
+
+    def level(rows: Ints) -> Level:
+        return Level.summing(blocks.only(rows))
+
+    owner, owners = codes(trace.allocations["owner"])
+    purpose, purposes = codes(trace.allocations["purpose"])
+    owner, sizes = owner[used], blocks.amounts
+    rank = {name: index for index, name in enumerate(dict.fromkeys(trace.definitions["name"]))}
+    named, bands = [], []
+    chosen = _largest(owner, sizes[used], MAX_OWNERS)
     for code in sorted(chosen, key=lambda x: rank.get(owners[x], -1)):
-        mine = owner == code
-        if owners[code] not in rank and Level.of(blocks[mine]).peak * 1000 < peak:
+        mine = used[owner == code]
+        if owners[code] not in rank and level(mine).peak * 1000 < peak:
             continue  # too thin to see, so it gets no legend entry of its own
-        named |= mine
-        kept = _largest(purpose[mine], sizes[mine], MAX_PURPOSES)
+        named.append(code)
+        uses = purpose[mine]
+        kept = _largest(uses, sizes[mine], MAX_PURPOSES)
         for use in sorted(kept, key=lambda x: purposes[x] != "weights"):
-            level = Level.of(blocks[mine & (purpose == use)])
-            bands.append(Band("owned", owners[code], purposes[use], level))
-        other = blocks[mine & ~np.isin(purpose, kept)]
-        bands.append(Band("owned", owners[code], "other", Level.of(other)))
-    return [Band("rest", "everything else", "", Level.of(blocks[~named])), *bands]
+            bands.append(Band("owned", owners[code], purposes[use], level(mine[uses == use])))
+        bands.append(Band("owned", owners[code], "other", level(mine[~np.isin(uses, kept)])))
+    return [Band("rest", "everything else", "", level(used[~np.isin(owner, named)])), *bands]
 
 
 def _largest(groups: Ints, sizes: Ints, count: int) -> list[int]:

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from explorer.analysis.latency import request_latency, service
-from explorer.analysis.summary import summarize
+from explorer.analysis.latency import percentile, service
+from explorer.analysis.rows import among, ints
+from explorer.analysis.summary import duration, evictions, failures, peaks
+from explorer.analysis.usage import busiest_device
 from explorer.trace import Trace
 from explorer.units import format_duration, format_size
 
@@ -30,17 +32,20 @@ FIGURES = {
 
 def outcome(trace: Trace, device: int | None = None) -> dict[str, int | float | None]:
     """The `FIGURES` of one run. Latencies are over all the requests that are done."""
-    summary, served, split = summarize(trace, device), service(trace), request_latency(trace)
-    latencies = split.loc[split["status"] == "done", "latency_ns"].to_numpy()
+    requests = trace.requests
+    spans = (requests["finished_ns"] - requests["queued_ns"])[among(requests["status"], "done")]
+    latencies = np.sort(ints(spans.dropna()))
     figures = {
-        **summary,
-        **vars(served),
-        **{name: len(summary[name]) for name in ("failures", "evictions", "findings")},
-        "dropped": summary["requests"].get("dropped", 0),
+        "failures": len(failures(trace)),
+        "evictions": len(evictions(trace)),
+        **vars(service(trace)),
+        "dropped": int(among(requests["status"], "dropped").sum()),
+        **{f"p{percent}_ns": percentile(latencies, percent) for percent in (50, 95, 99)},
+        **peaks(trace, busiest_device(trace) if device is None else device),
+        "findings": len(trace.findings),
+        "duration_ns": duration(trace),
+        "steps": trace.steps,
     }
-    for percent in (50, 95, 99):
-        rank = np.percentile(latencies, percent, method="inverted_cdf") if len(latencies) else None
-        figures[f"p{percent}_ns"] = None if rank is None else int(rank)
     return {name: figures[name] for name in FIGURES}
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from explorer.analysis.rows import Ints
-from explorer.analysis.usage import reserved_blocks, running_total
+from explorer.analysis.usage import capacity, reserved_blocks, running_total
 from explorer.errors import InputError, unknown_name
 from explorer.trace import Trace
 from explorer.units import parse_path
@@ -41,8 +41,7 @@ class _Life(NamedTuple):
 def pool_names(trace: Trace) -> list[str]:
     """The pools that can be exported, the one with the most blocks first."""
     rows = trace.allocations
-    blocks = rows[(rows["layer"] == "pool") & rows["address"].notna()]
-    counts = blocks["allocator"].value_counts()
+    counts = rows["allocator"][(rows["layer"] == "pool") & rows["address"].notna()].value_counts()
     return [str(name) for name in counts.index[counts > 0]]
 
 
@@ -85,12 +84,11 @@ def _origin(trace: Trace, name: str, device: int) -> Record:
         note.startswith("Simulated") for note in trace.notes
     )
     kind = "Simulated, not recorded on a card" if simulated else "From a recording"
-    totals = trace.devices.loc[trace.devices["id"] == device, "total_bytes"].dropna()
     return {
         "version": 1,
         "allocator": name,
         "note": f"{kind}: the pool {name}, exported by NPU Explorer.",
-        "capacity": int(totals.iloc[0]) if len(totals) else 0,
+        "capacity": capacity(trace, device) or 0,
     }
 
 
@@ -189,11 +187,11 @@ def _failures(trace: Trace, name: str) -> list[tuple[int, int, Record]]:
 
 
 def _free_bytes(trace: Trace, device: int) -> Ints:
-    """At each step; zeros if the capacity is unknown."""
-    total = trace.devices.loc[trace.devices["id"] == device, "total_bytes"].sum()
+    """At each step; never above zero if the capacity is unknown."""
     neighbours = trace.neighbours[trace.neighbours["device"] == device]
     own = running_total(reserved_blocks(trace, device), trace.steps, "size_bytes")
-    return int(total) - own - running_total(neighbours, trace.steps, "size_bytes")
+    theirs = running_total(neighbours, trace.steps, "size_bytes")
+    return (capacity(trace, device) or 0) - own - theirs
 
 
 def _final_segments(

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from explorer.analysis.latency import EVICTED
 from explorer.analysis.occupancy import Level, Occupancy
 from explorer.analysis.rows import NEVER, Lives, Rows, ints, on_device
+from explorer.analysis.usage import capacity
 from explorer.trace import Trace
 
 
@@ -28,14 +30,13 @@ class ModelState:
 class States:
     def __init__(self, trace: Trace, device: int, occupancy: Occupancy) -> None:
         self._occupancy = occupancy
-        card = Rows(trace.devices[trace.devices["id"] == device]).get(0)
         neighbours = on_device(trace.neighbours, device)
         self._counts = [
             (
                 name,
                 Level.of(on_device(ours, device), None),
                 Level.of(neighbours, name),
-                getattr(card, name, None),
+                capacity(trace, device, name),
             )
             for name, ours in (("streams", trace.streams), ("events", trace.event_ids))
         ]
@@ -86,5 +87,5 @@ class States:
         if len(live):
             return "loading", self._models[live[-1]].load_step
         last = self._models[loads[np.argmax(self._models.last[loads])]]
-        evicted = last.end_reason in ("memory", "stream", "event")
+        evicted = last.end_reason in EVICTED
         return "evicted" if evicted else last.end_reason or "unloaded", last.end_step

@@ -6,8 +6,9 @@ import pandas as pd
 
 from explorer.analysis.budget import device_budget
 from explorer.analysis.counters import pools_peak, process_peak, samples
-from explorer.analysis.latency import model_latency, service
-from explorer.analysis.usage import busiest_device, innermost_blocks, live_at, peak, reserved_blocks
+from explorer.analysis.latency import model_latency, throughput
+from explorer.analysis.rows import Mask, among
+from explorer.analysis.usage import Holdings, busiest_device, is_innermost, is_reserved
 from explorer.errors import InputError
 from explorer.trace import Trace
 
@@ -17,34 +18,18 @@ def summarize(trace: Trace, device: int | None = None) -> dict[str, Any]:
     if not isinstance(trace, Trace):
         raise InputError(f"a summary takes a Trace, such as sim.trace, not {type(trace).__name__}")
     device = busiest_device(trace) if device is None else device
-    innermost, reserved = innermost_blocks(trace, device), reserved_blocks(trace, device)
-    simulated = trace.source == "simulation"
     counters_only = trace.source == "profiler" and trace.allocations.empty
-
-    def peak_of(blocks: pd.DataFrame, amount: str) -> int | None:
-        known = simulated or (len(blocks) and blocks[amount].notna().all())
-        return peak(blocks, trace.steps, amount) if known else None
-
-    allocated, taken = peak_of(innermost, "size_bytes"), peak_of(reserved, "size_bytes")
-    pool_reserved, budget = pools_peak(trace, device, "reserved"), device_budget(trace, device)
-    if (counted := pools_peak(trace, device, "allocated")) is not None:
-        allocated = max(counted, int(live_at(innermost, -1)["size_bytes"].sum()))
-    # A plog's driver totals are a single late sample, which says nothing of the peak.
-    if taken is None and trace.source != "plog":
-        taken = process_peak(trace, device)
+    made = is_innermost(trace) & trace.allocations["first_step"].notna().to_numpy()
+    budget = device_budget(trace, device)
     return {
         "source": trace.source,
         "title": trace.title,
         "device": device,
         "steps": trace.steps,
-        "duration_ns": _duration(trace),
-        "allocations": None
-        if counters_only
-        else int(innermost_blocks(trace)["first_step"].count()),
-        "peak_allocated_bytes": allocated,
-        "peak_reserved_bytes": taken,
-        "peak_requested_bytes": peak_of(innermost, "requested_bytes"),
-        "peak_pool_reserved_bytes": pool_reserved,
+        "duration_ns": duration(trace),
+        "allocations": None if counters_only else int(made.sum()),
+        **peaks(trace, device),
+        "peak_pool_reserved_bytes": pools_peak(trace, device, "reserved"),
         "components": _components(trace, device),
         "budget": budget.to_dict() if budget else None,
         "devices": records(trace.devices.drop(columns="assumed")),
@@ -53,16 +38,47 @@ def summarize(trace: Trace, device: int | None = None) -> dict[str, Any]:
         "findings": records(trace.findings),
         "models": records(_definitions(trace)),
         "requests": {str(k): int(n) for k, n in trace.requests["status"].value_counts().items()},
-        "requests_per_second": service(trace).requests_per_second,
+        "requests_per_second": throughput(trace),
         "latency": records(model_latency(trace)) if len(trace.requests) else [],
         "notes": list(trace.notes),
     }
 
 
+def peaks(trace: Trace, device: int) -> dict[str, int | None]:
+    """From the blocks or, where a recording has them, from its own counters."""
+    blocks, innermost = trace.allocations, is_innermost(trace, device)
+
+    def peak_of(chosen: Mask, amount: str) -> int | None:
+        recorded = chosen.any() and blocks[amount].notna().to_numpy()[chosen].all()
+        if not (recorded or trace.source == "simulation"):
+            return None
+        return Holdings.of(blocks, amount).only(chosen).peak(trace.steps)
+
+    if (allocated := pools_peak(trace, device, "allocated")) is None:
+        allocated = peak_of(innermost, "size_bytes")
+    else:
+        older = innermost & blocks["first_step"].isna().to_numpy()
+        allocated = max(allocated, int(blocks["size_bytes"][older].sum()))
+    taken = peak_of(is_reserved(trace, device), "size_bytes")
+    # A plog's driver totals are a single late sample, which says nothing of the peak.
+    if taken is None and trace.source != "plog":
+        taken = process_peak(trace, device)
+    return {
+        "peak_allocated_bytes": allocated,
+        "peak_reserved_bytes": taken,
+        "peak_requested_bytes": peak_of(innermost, "requested_bytes"),
+    }
+
+
+def duration(trace: Trace) -> int | None:
+    times = trace.log["time_ns"]
+    return int(times.max() - times.min()) if times.count() else None
+
+
 def evictions(trace: Trace) -> pd.DataFrame:
     """One row for each graph evicted: `step`, `model`, `reason` and for whom."""
     decisions = trace.decisions
-    evicted = decisions.loc[decisions["role"] == "evicted", ["step", "term", "resource", "model"]]
+    evicted = decisions[["step", "term", "resource", "model"]][among(decisions["role"], "evicted")]
     return evicted.set_axis(["step", "model", "reason", "evicted_for"], axis="columns")
 
 
@@ -70,12 +86,16 @@ def failures(trace: Trace) -> pd.DataFrame:
     """The errors that reached the program, leaving out those that a lower layer dealt with."""
     errors = trace.errors
     columns = ["step", "operation", "subject", "code", "status", "reason", "message"]
-    return errors.loc[~errors["handled"], columns]
+    return errors[columns][~errors["handled"].to_numpy()]
 
 
 def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
     """A frame's rows as JSON data, with None for what is unknown."""
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+    if frame.empty:
+        return []
+    columns = (column.to_numpy(object, na_value=None).tolist() for _, column in frame.items())
+    names = frame.columns.tolist()
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _components(trace: Trace, device: int) -> list[dict[str, Any]]:
@@ -99,8 +119,3 @@ def _definitions(trace: Trace) -> pd.DataFrame:
         "events": "event_num",
     }
     return trace.definitions.drop(columns=["id", "step"]).rename(columns=ge_names)
-
-
-def _duration(trace: Trace) -> int | None:
-    times = trace.log["time_ns"].dropna()
-    return int(times.max() - times.min()) if len(times) else None

@@ -1,45 +1,91 @@
 """How much memory and how many streams and events were in use after each step."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.rows import Ints
+from explorer.analysis.rows import BEFORE, NEVER, Ints, Mask, among, ints
 from explorer.trace import Trace
+
+
+class Holdings(NamedTuple):
+    """Amounts, each held from a first step until a last. Far cheaper to pick from than a frame."""
+
+    first: Ints
+    last: Ints
+    amounts: Ints
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, amount: str | None = "size_bytes") -> "Holdings":
+        """The column `amount`, or else 1 for each row."""
+        amounts = ints(rows[amount], 0) if amount else np.ones(len(rows), np.int64)
+        return cls(ints(rows["first_step"], BEFORE), ints(rows["last_step"], NEVER), amounts)
+
+    def only(self, chosen: Ints | Mask) -> "Holdings":
+        return Holdings(*(column[chosen] for column in self))
+
+    def totals(self, steps: int) -> Ints:
+        """The sum before the first step, and then after each of `steps` steps."""
+        changes = np.zeros(steps + 2, dtype=np.int64)
+        # `at` is ten times slower on the dtype object of an array that has been pickled.
+        amounts = self.amounts.view(np.int64)
+        np.add.at(changes, self.first + 1, amounts)
+        np.subtract.at(changes, np.minimum(self.last, steps) + 1, amounts)
+        return np.cumsum(changes, out=changes)[:-1]
+
+    def peak(self, steps: int) -> int:
+        return int(self.totals(steps).max())
 
 
 def live_at(rows: pd.DataFrame, step: int) -> pd.DataFrame:
     """The rows, of any frame with `first_step` and `last_step`, that exist after `step`."""
-    first = rows["first_step"].to_numpy(np.int64, na_value=-1)
-    last = rows["last_step"].to_numpy(np.int64, na_value=np.iinfo(np.int64).max)
+    first, last = ints(rows["first_step"], BEFORE), ints(rows["last_step"], NEVER)
     return rows[(first <= step) & (step < last)]
 
 
 def running_total(rows: pd.DataFrame, steps: int, amount: str | None = None) -> Ints:
     """For each of `steps` steps, the sum of `amount` over the live rows, or else their number."""
-    amounts = 1 if amount is None else rows[amount].to_numpy(np.int64, na_value=0)
-    changes = np.zeros(steps + 1, dtype=np.int64)
-    np.add.at(changes, rows["first_step"].to_numpy(np.int64, na_value=0), amounts)
-    np.subtract.at(changes, rows["last_step"].to_numpy(np.int64, na_value=steps), amounts)
-    return np.cumsum(changes[:steps])
+    return Holdings.of(rows, amount).totals(steps)[1:]
 
 
 def peak(rows: pd.DataFrame, steps: int, amount: str = "size_bytes") -> int:
     """The highest running total, counting what was live before the first step."""
-    at_start = int(rows.loc[rows["first_step"].isna(), amount].sum())
-    return int(running_total(rows, steps, amount).max(initial=at_start))
+    return Holdings.of(rows, amount).peak(steps)
+
+
+def is_reserved(trace: Trace, device: int) -> Mask:
+    """Marks the allocations that this process took from the device."""
+    blocks = trace.allocations
+    return (ints(blocks["device"]) == device) & among(blocks["layer"], "device", "driver_cache")
+
+
+def is_innermost(trace: Trace, device: int | None = None) -> Mask:
+    """Marks the allocations that hold a program's data, rather than a pool's other blocks."""
+    blocks = trace.allocations
+    wanted = among(blocks["layer"], "device", "pool") & among(blocks["backs"], "")
+    return wanted if device is None else wanted & (ints(blocks["device"]) == device)
 
 
 def reserved_blocks(trace: Trace, device: int) -> pd.DataFrame:
-    """The allocations that this process took from the device."""
-    blocks = trace.allocations
-    return blocks[(blocks["device"] == device) & blocks["layer"].isin(["device", "driver_cache"])]
+    return trace.allocations[is_reserved(trace, device)]
 
 
 def innermost_blocks(trace: Trace, device: int | None = None) -> pd.DataFrame:
-    """The allocations that hold a program's data, rather than a pool's other blocks."""
-    blocks = trace.allocations
-    wanted = blocks["layer"].isin(["device", "pool"]) & (blocks["backs"] == "")
-    return blocks[wanted if device is None else wanted & (blocks["device"] == device)]
+    return trace.allocations[is_innermost(trace, device)]
+
+
+def capacity(trace: Trace, device: int, column: str = "total_bytes") -> int | None:
+    """A device's memory, or its limit of "streams" or "events", if the trace knows it."""
+    devices = trace.devices
+    known = devices.loc[devices["id"] == device, column].dropna()
+    return int(known.iloc[0]) if len(known) else None
+
+
+def neighbour_bytes(trace: Trace, device: int, step: int) -> int:
+    """What other processes hold after `step`."""
+    others = live_at(trace.neighbours, step)
+    return int(others.loc[others["device"] == device, "size_bytes"].sum())
 
 
 def usage(trace: Trace, device: int = 0) -> pd.DataFrame:
@@ -68,9 +114,10 @@ def busiest_device(trace: Trace) -> int:
     if len(ids) < 2:
         return int(ids[0]) if ids else 0
     sampled = trace.counters.groupby("device")["size_bytes"].max()
+    blocks = Holdings.of(trace.allocations)
 
     def highest(device: int) -> int:
-        layers = reserved_blocks(trace, device), innermost_blocks(trace, device)
-        return max(int(sampled.get(device, 0)), *(peak(rows, trace.steps) for rows in layers))
+        layers = is_reserved(trace, device), is_innermost(trace, device)
+        return max(int(sampled.get(device, 0)), *(blocks.only(x).peak(trace.steps) for x in layers))
 
     return int(max(ids, key=highest))

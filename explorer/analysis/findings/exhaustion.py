@@ -9,7 +9,7 @@ import pandas as pd
 
 from explorer.analysis.findings.finding import Finding, grouped, listed, parties, repeats
 from explorer.analysis.rows import NEVER, among, ints
-from explorer.analysis.usage import live_at, reserved_blocks
+from explorer.analysis.usage import capacity, live_at, neighbour_bytes, reserved_blocks
 from explorer.trace import Trace
 from explorer.units import MILLISECOND, format_count, format_duration, format_size
 
@@ -67,11 +67,10 @@ def _exhaustion(trace: Trace, rows: pd.DataFrame) -> Finding:
 
 
 def _free_memory(trace: Trace, device: int, step: int) -> str:
-    devices, others = trace.devices, live_at(trace.neighbours, step)
-    total = devices.loc[devices["id"] == device, "total_bytes"].dropna()
-    used = live_at(reserved_blocks(trace, device), step)["size_bytes"].sum()
-    used += others.loc[others["device"] == device, "size_bytes"].sum()
-    return f": {format_size(total.iloc[0] - used)} was free" if len(total) else ""
+    if (total := capacity(trace, device)) is None:
+        return ""
+    ours = live_at(reserved_blocks(trace, device), step)["size_bytes"].sum()
+    return f": {format_size(total - ours - neighbour_bytes(trace, device, step))} was free"
 
 
 def _long_wait(trace: Trace, rows: pd.DataFrame) -> Finding:

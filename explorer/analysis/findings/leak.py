@@ -9,7 +9,7 @@ import pandas as pd
 from explorer.analysis.findings.cycles import MIN_CYCLES, Growth, rhythms, steady_growth
 from explorer.analysis.findings.finding import MAX_GROUPS, Finding, amount
 from explorer.analysis.rows import NEVER, Ints, among, ints, text_ids
-from explorer.analysis.usage import innermost_blocks, running_total
+from explorer.analysis.usage import capacity, innermost_blocks, running_total
 from explorer.trace import Trace
 from explorer.units import format_count
 
@@ -114,11 +114,10 @@ def _headroom(trace: Trace, resource: str, rows: pd.DataFrame, leak: _Leak) -> i
         if leak.purpose != "flag":
             return None  # the other kinds hold an id only while a record is in use
         rows = trace.event_ids.assign(size=1)
-    devices, others = trace.devices, trace.neighbours
+    others = trace.neighbours
     limit, share = ("total_bytes", "size_bytes") if resource == "memory" else (f"{resource}s",) * 2
-    capacity = devices.loc[devices["id"] == leak.device, limit].dropna()
-    if capacity.empty:
+    if (most := capacity(trace, leak.device, limit)) is None:
         return None
     used = running_total(rows[rows["device"] == leak.device], trace.steps, "size")
     used += running_total(others[others["device"] == leak.device], trace.steps, share)
-    return max(0, int(capacity.iloc[0] - used[leak.growth.marks[-2] :].max()))
+    return max(0, most - int(used[leak.growth.marks[-2] :].max()))
