@@ -18,8 +18,7 @@ from explorer.readers.profiler import find_profile, kind_of, read_profile
 from explorer.readers.snapshot import read_snapshot
 from explorer.readers.sources import Progress, files_under, first_bytes
 from explorer.trace import Trace
-from explorer.trace.export import MANIFEST
-from explorer.trace.schema import SCHEMA
+from explorer.trace.export import FILE_NAMES, MANIFEST
 from explorer.trace.tables import MAX_BYTES
 from explorer.units import format_size, parse_path
 
@@ -60,7 +59,7 @@ def _read_file(path: Path, progress: Progress | None) -> Trace:
     with at(path):
         if start.startswith(_ZIP_STARTS):
             return _read_zip(path, progress)
-        if (path.name == MANIFEST or path.stem in SCHEMA) and is_export(path.parent):
+        if path.name in FILE_NAMES and is_export(path.parent):
             return read_export(path.parent, progress)
         if is_plog(start):
             return with_findings(read_plog([path], path.name, progress))

@@ -1,7 +1,6 @@
 """Reads back what `Trace.to_csv` or `Trace.to_zip` wrote."""
 
 import json
-from collections.abc import Callable
 from importlib.resources.abc import Traversable
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from explorer.errors import InputError, LimitError
+from explorer.readers.sources import Meter, Progress, size_of
 from explorer.trace import Trace
 from explorer.trace.export import FINISHED, FORMAT, GUARD, MANIFEST, VERSION
 from explorer.trace.frames import text_column
@@ -33,14 +33,15 @@ def is_export(folder: Traversable) -> bool:
     return _file(folder, MANIFEST).is_file()
 
 
-def read_export(folder: Traversable, progress: Callable[[int, int], None] | None = None) -> Trace:
+def read_export(folder: Traversable, progress: Progress | None = None) -> Trace:
     manifest = _read_manifest(_file(folder, MANIFEST))
-    rows, frames, done = manifest["rows"], {}, 0
-    for name in SCHEMA:
-        frames[name] = _read_frame(_file(folder, f"{name}.csv"), name, rows)
-        done += rows[name]
-        if progress:
-            progress(done, sum(rows[frame] for frame in SCHEMA))
+    files = {name: _file(folder, f"{name}.csv") for name in SCHEMA}
+    for file in files.values():
+        if not file.is_file():
+            raise InputError(f"{file.name} is missing from the export")
+    meter = Meter(sum(map(size_of, files.values())), progress)
+    frames = {name: _read_frame(files[name], name, manifest["rows"], meter) for name in SCHEMA}
+    meter.finish()
     return Trace(frames, **{key: manifest[key] for key in ("source", "title", "notes", "settings")})
 
 
@@ -50,13 +51,13 @@ def _file(folder: Traversable, name: str) -> Traversable:
 
 
 def _read_manifest(file: Traversable) -> dict[str, Any]:
+    with file.open("rb") as stream:
+        data = stream.read(_MAX_MANIFEST_BYTES + 1)
+    if len(data) > _MAX_MANIFEST_BYTES:
+        raise LimitError(f"{MANIFEST}: larger than the limit of 16 MiB")
     try:
-        with file.open("rb") as stream:
-            data = stream.read(_MAX_MANIFEST_BYTES + 1)
-        if len(data) > _MAX_MANIFEST_BYTES:
-            raise LimitError(f"{MANIFEST}: larger than the limit of 16 MiB")
         manifest = json.loads(data)
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{MANIFEST}: not valid JSON: {error}") from None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise InputError(f"{MANIFEST}: not the manifest of an NPU Explorer export")
@@ -77,11 +78,9 @@ def _read_manifest(file: Traversable) -> dict[str, Any]:
     return manifest
 
 
-def _read_frame(file: Traversable, name: str, rows: dict[str, int]) -> pd.DataFrame:
-    if not file.is_file():
-        raise InputError(f"{name}.csv is missing from the export")
+def _read_frame(file: Traversable, name: str, rows: dict[str, int], meter: Meter) -> pd.DataFrame:
     schema = SCHEMA[name]
-    table = read_table(file, list(schema))
+    table = read_table(file, list(schema), advance=meter.advance)
     if len(table) != rows[name]:
         raise InputError(f"{name}.csv has {len(table):,} rows, but {rows[name]:,} were exported")
     columns = {column: _column(table, column, kind) for column, kind in schema.items()}

@@ -1,7 +1,7 @@
 """Files on a disk or in a ZIP archive, and how much of them has been read."""
 
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from explorer.units import format_size
 Progress = Callable[[int, int], None]
 
 MAX_FILES = 20_000
+_REPORTS = 200
 
 
 def files_under(folder: Traversable, depth: int) -> Iterator[tuple[Traversable, list[Traversable]]]:
@@ -40,19 +41,26 @@ def size_of(file: Traversable) -> int:
     return Path(str(file)).stat().st_size
 
 
-class Meter:
-    """Reports progress in bytes of `files`, and refuses them if they are too large together."""
+def total_size(files: Iterable[Traversable]) -> int:
+    """Refuses files that are too large together."""
+    if (total := sum(map(size_of, files))) > MAX_BYTES:
+        raise LimitError(f"larger than the limit of {format_size(MAX_BYTES)}")
+    return total
 
-    def __init__(self, files: Sequence[Traversable], progress: Progress | None) -> None:
-        self.total = sum(map(size_of, files))
-        if self.total > MAX_BYTES:
-            raise LimitError(f"larger than the limit of {format_size(MAX_BYTES)}")
+
+class Meter:
+    """Reports progress through `total` bytes."""
+
+    def __init__(self, total: int, progress: Progress | None) -> None:
+        self.total = total
         self._progress = progress
-        self._done = 0.0
+        self._done = self._next_report = 0.0
 
     def advance(self, size: float) -> None:
         self._done = min(self._done + size, self.total)
-        if self._progress:
+        # Each report may be a message to a browser.
+        if self._progress and self._done >= self._next_report:
+            self._next_report = min(self._done + self.total / _REPORTS, self.total)
             self._progress(round(self._done), self.total)
 
     def finish(self) -> None:

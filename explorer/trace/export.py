@@ -11,10 +11,12 @@ from typing import IO, Any
 import pandas as pd
 
 from explorer.errors import InputError
+from explorer.trace.schema import SCHEMA
 
 FORMAT = "npu-explorer-trace"
 VERSION = 1
 MANIFEST = "manifest.json"
+FILE_NAMES = (MANIFEST, *(f"{frame}.csv" for frame in SCHEMA))
 
 # An export is written to UNFINISHED, which one rename turns into FINISHED; its files then move up.
 # A reader prefers what it finds in FINISHED, so it sees the old export or the new, never a mix.
@@ -46,8 +48,8 @@ def write_directory(directory: Path, frames: Frames, about: Mapping[str, Any]) -
     staging = directory / UNFINISHED
     try:
         directory.mkdir(parents=True, exist_ok=True)
+        refuse_to_overwrite_strangers(directory)
         _move_finished_up(directory)
-        _refuse_to_overwrite_strangers(directory, frames)
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
         for name, frame in frames.items():
@@ -88,11 +90,11 @@ def _move_finished_up(directory: Path) -> None:
         finished.rmdir()
 
 
-def _refuse_to_overwrite_strangers(directory: Path, frames: Frames) -> None:
-    manifest = directory / MANIFEST
-    if manifest.is_file() and FORMAT.encode() in manifest.read_bytes():
-        return
-    for name in (MANIFEST, *(f"{frame}.csv" for frame in frames)):
+def refuse_to_overwrite_strangers(directory: Path) -> None:
+    for manifest in (directory / FINISHED / MANIFEST, directory / MANIFEST):
+        if manifest.is_file() and FORMAT.encode() in manifest.read_bytes():
+            return
+    for name in FILE_NAMES:
         if (directory / name).exists():
             raise InputError(
                 f"{directory}: {name} is not part of an earlier export and would be overwritten; "

@@ -21,8 +21,10 @@ MAX_BYTES = 4 * GiB
 MAX_ROWS = 20_000_000
 _HEADER_WITHIN = 20  # lines; a title may stand above it
 _DELIMITERS = ",;\t"
-_CHUNK_ROWS = 2_000  # few enough to stay in the processor's cache
+_CHUNK_ROWS = 250  # few enough to stay in the processor's cache
 _TEXT = np.dtypes.StringDType()
+# "12.0" is how pandas saves 12 in a column with gaps; "12.000" may mean twelve thousand.
+_WHOLE = re.compile(r"([+-]?\d{1,19})(?:\.0{0,2})?")
 _ROUNDED = re.compile(r"[+-]?[\d.,]+[eE]\+?\d+")
 
 Texts = npt.NDArray[Any]
@@ -60,20 +62,17 @@ class TextTable:
         absent = np.zeros(len(cells), dtype=bool)
         for marker in missing:
             absent |= cells == marker
-        whole, _, fraction = np.strings.partition(cells, np.array(".", dtype=_TEXT))
-        whole[absent] = "0"
-        digits = np.strings.lstrip(whole, "+-")
-        length = np.strings.str_len(digits)
-        valid = np.strings.isdecimal(digits) & (np.strings.str_len(whole) - length < 2)
-        valid &= (length < 19) | ((length == 19) & (digits <= str(2**63 - 1)))
-        # "12.0" is how pandas saves 12 in a column with gaps; "12.000" may mean twelve thousand.
-        valid &= absent | (fraction == "") | (fraction == "0") | (fraction == "00")
-        if not valid.all():
-            row = int(np.argmin(valid))
-            rounded = _ROUNDED.fullmatch(cells[row])
-            problem = "was rounded by a spreadsheet" if rounded else "is not a whole number"
-            raise self.error(row, column, problem)
-        return pd.arrays.IntegerArray(whole.astype(np.int64), absent)
+        plain = np.strings.isdecimal(cells) & (np.strings.str_len(cells) < 19) & ~absent
+        numbers = np.zeros(len(cells), np.int64)
+        numbers[plain] = cells[plain].astype(np.int64)
+        for row in np.flatnonzero(~plain & ~absent).tolist():
+            match = _WHOLE.fullmatch(cells[row])
+            if not match or abs(number := int(match[1])) >= 2**63:
+                rounded = _ROUNDED.fullmatch(cells[row])
+                problem = "was rounded by a spreadsheet" if rounded else "is not a whole number"
+                raise self.error(row, column, problem)
+            numbers[row] = number
+        return pd.arrays.IntegerArray(numbers, absent)
 
     def error(self, row: int, column: str, problem: str) -> InputError:
         cell = self.text(column)[row][:80]
@@ -107,15 +106,17 @@ def read_table(
         for name in wanted:
             if keys.count(column_key(name)) > 1:
                 raise InputError(f"{source.name}, line {line}: two columns are named {name!r}")
-        rows = _rows(source.name, chain(top[line:], file), delimiter, line, header)
+        rows = _rows(source, chain(top[line:], file), delimiter, line, header)
         pieces: dict[str, list[Texts]] = {name: [np.array([], _TEXT)] for name in wanted}
         lines, position = [np.array([], np.int64)], 0
         while chunk := list(islice(rows, _CHUNK_ROWS)):
             if len(lines) * _CHUNK_ROWS > MAX_ROWS:
                 raise LimitError(f"{source.name}: more than the limit of {MAX_ROWS:,} rows")
-            lines.append(np.array([number for number, _ in chunk], np.int64))
+            numbers, records = zip(*chunk, strict=True)
+            lines.append(np.array(numbers, np.int64))
+            cells = list(zip(*records, strict=False))  # some rows may end in empty cells
             for name, index in wanted.items():
-                pieces[name].append(np.array([row[index].strip() for _, row in chunk], _TEXT))
+                pieces[name].append(np.array(list(map(str.strip, cells[index])), _TEXT))
             if advance:
                 before, position = position, cast(IO[bytes], file.buffer).tell()
                 advance(position - before)
@@ -157,16 +158,35 @@ def _find_header(name: str, top: list[str], required: Sequence[str]) -> tuple[in
 
 
 def _rows(
-    name: str, lines: Iterable[str], delimiter: str, header_line: int, header: list[str]
+    source: Traversable, lines: Iterable[str], delimiter: str, header_line: int, header: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     width = max(index for index, cell in enumerate(header) if cell.strip()) + 1
+    records = 0
     for row in reader:
+        records += 1
         if not (row and row[0].strip()) and not "".join(row).strip():
             continue
         line = header_line + reader.line_num
         if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
-            raise InputError(f"{name}, line {line}: {len(row)} cells under a header of {width}")
+            problem = f"{len(row)} cells under a header of {width}"
+            raise InputError(f"{source.name}, line {line}: {problem}")
         # Files that were joined end to end repeat their header.
         if row[0] != header[0] or row[:width] != header[:width]:
             yield line, row
+    if records < reader.line_num:
+        _check_quotes(source, delimiter, header_line)
+
+
+def _check_quotes(source: Traversable, delimiter: str, header_line: int) -> None:
+    """A cell spans lines, as it would if a stray quote had swallowed the rows below it."""
+    with _open(source) as file:
+        lines = islice(file, header_line, None)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        last_whole = header_line
+        try:
+            for _ in reader:
+                last_whole = header_line + reader.line_num
+        except csv.Error:
+            problem = "a cell starts with a quote but does not end with one"
+            raise InputError(f"{source.name}, line {last_whole + 1}: {problem}") from None

@@ -196,3 +196,9 @@ def test_the_way_a_log_was_saved_changes_nothing_and_it_survives_export(opened, 
     assert opened("\ufeff" + EVICTION.replace("\n", " \r\n")) == clean
     assert opened(EVICTION.replace("[INFO]", "plog-7.log:12:[INFO]")) == clean
     assert open_trace(clean.to_csv(tmp_path / "export")) == clean
+
+
+def test_a_log_kept_beside_an_export_is_not_taken_for_it(opened, tmp_path):
+    folder = opened(plog(malloc(64, 4096))).to_csv(tmp_path / "export")
+    trace = open_trace(write(folder, {"log.txt": plog(malloc(32, 4096))}) / "log.txt")
+    assert trace.allocations["size_bytes"].tolist() == [32]

@@ -143,3 +143,9 @@ def test_a_users_own_file_is_never_overwritten(tmp_path):
     with pytest.raises(ex.InputError, match=r"requests\.csv is not part of an earlier export"):
         run().to_csv(tmp_path)
     assert [file.name for file in tmp_path.iterdir()] == ["requests.csv"]
+
+
+def test_a_manifest_with_an_endless_number_is_refused(tmp_path):
+    (tmp_path / "manifest.json").write_text("9" * 5000)
+    with pytest.raises(ex.InputError, match="not valid JSON"):
+        ex.open(tmp_path)

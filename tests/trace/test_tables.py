@@ -63,6 +63,8 @@ def test_a_doubtful_number_is_refused_with_its_line(read, cell, cause):
         ("name,size_bytes,Name\na,1,b\n", "two columns are named 'name'"),
         ("name,size_bytes\na,1\nb\n", "line 3: 1 cells under a header of 2"),
         ("name,size_bytes\na,1,024\n", "line 2: 3 cells"),
+        ('size_bytes,name\n1,a\n2,"b\n3,c\n', "line 3: a cell starts with a quote"),
+        ('size_bytes,name\n1,"a\n2,"b"\n3,c\n', "line 2: a cell starts with a quote"),
         ("name,size_bytes\na,1\n".encode("utf-16"), "not UTF-8"),
     ],
 )

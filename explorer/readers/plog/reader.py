@@ -14,7 +14,7 @@ from explorer.readers.plog.lines import EPOCH, LineCounts, Message, read_message
 from explorer.readers.plog.loads import Loads
 from explorer.readers.plog.resources import MAX_DEVICE, Memory, Statistics, Streams
 from explorer.readers.snapshot.history import collector_paused
-from explorer.readers.sources import Meter, Progress
+from explorer.readers.sources import Meter, Progress, total_size
 from explorer.trace import Trace
 from explorer.units import MICROSECOND, format_count
 
@@ -57,7 +57,7 @@ _DEVICE = re.compile(r"(?:^SetDevice:.*?\bdevice_id ?= ?|Device\[|\bdevice_id[=:
 @collector_paused()
 def read_plog(files: Sequence[Traversable], title: str, progress: Progress | None = None) -> Trace:
     """One trace of all `files`, whichever processes wrote them."""
-    meter, counts = Meter(files, progress), LineCounts()
+    meter, counts = Meter(total_size(files), progress), LineCounts()
     messages, pids = read_messages(files, _topic, counts, lambda size: meter.advance(size / 2))
     if not pids:
         raise InputError("no line has the form of a CANN log line")

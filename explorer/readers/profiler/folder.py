@@ -8,7 +8,7 @@ from explorer.errors import InputError
 from explorer.readers.profiler import cells
 from explorer.readers.profiler.capture import Capture
 from explorer.readers.profiler.kinds import KINDS, STATIC, Kind, kind_of
-from explorer.readers.sources import Meter, Progress, files_under, size_of
+from explorer.readers.sources import Meter, Progress, files_under, size_of, total_size
 from explorer.trace import NULL, Trace
 from explorer.trace.tables import read_table
 from explorer.units import format_count
@@ -42,7 +42,7 @@ def read_profile(files: Files, title: str, progress: Progress | None = None) -> 
     if STATIC in files and len(files) > 1:
         capture.notes.append(f"{files[STATIC].name} has no times and is left out; open it alone.")
         files = {kind: file for kind, file in files.items() if kind is not STATIC}
-    meter = Meter(list(files.values()), progress)
+    meter = Meter(total_size(files.values()), progress)
     meter.advance(0)
     default_device = None
     for kind in (kind for kind in KINDS if kind in files):
@@ -64,8 +64,9 @@ def read_profile(files: Files, title: str, progress: Progress | None = None) -> 
         else:
             capture.notes.append(f"{file.name} has no rows.")
         meter.advance(0.2 * size_of(file))
-    if missing := [kind.name for kind in KINDS if kind not in files and kind is not STATIC]:
-        capture.notes += [] if STATIC in files else [f"Opened without {', '.join(missing)}."]
+    missing = [kind.name for kind in KINDS if kind not in files and kind is not STATIC]
+    if missing and STATIC not in files:
+        capture.notes.append(f"Opened without {', '.join(missing)}.")
     trace = capture.trace(title)
     meter.finish()
     return trace
