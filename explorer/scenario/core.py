@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from explorer.errors import InputError, unknown_name
 from explorer.ge.eviction import CLAIRVOYANT, Order, clairvoyant
 from explorer.scenario import document, values
 from explorer.scenario.document import Node, normal
-from explorer.scenario.plan import KEYS, VERSION, make_plan
+from explorer.scenario.plan import KEYS, VERSION, Plan, make_plan, read_about
 from explorer.scenario.rebuild import check_same_run, describe
 from explorer.scenario.runner import Progress, Run
 from explorer.scenario.settings import with_setting
@@ -45,14 +46,22 @@ class Interrupted(KeyboardInterrupt):
 class Scenario:
     """Immutable, and checked when it is made. docs/scenarios.md describes the format."""
 
-    __slots__ = ("_folder", "_name", "_plan", "_root")
+    __slots__ = ("_about", "_folder", "_made_plan", "_name", "_root")
 
-    def __init__(self, root: Node, folder: Path, name: str) -> None:
+    def __init__(self, root: Node, folder: Path, name: str, *, _trusted: bool = False) -> None:
         """Use `load`, `from_yaml` or `from_simulation`."""
         self._root = root
         self._folder = folder
         self._name = name
-        self._plan = make_plan(root, folder, name)
+        self._about = read_about(root, name)
+        # Making the plan is the check. The gallery needs none, and is mostly only listed.
+        self._made_plan = None if _trusted else make_plan(root, folder, self.title)
+
+    @property
+    def _plan(self) -> Plan:
+        if self._made_plan is None:
+            self._made_plan = make_plan(self._root, self._folder, self.title)
+        return self._made_plan
 
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> "Scenario":
@@ -91,16 +100,16 @@ class Scenario:
 
     @property
     def title(self) -> str:
-        return self._plan.title
+        return self._about.title
 
     @property
     def description(self) -> str:
-        return self._plan.description
+        return self._about.description
 
     @property
     def slow(self) -> bool:
         """Does it take long enough that it should run only when someone asks for it?"""
-        return self._plan.slow
+        return self._about.slow
 
     @property
     def devices(self) -> list[DeviceProfile]:
@@ -197,11 +206,15 @@ def gallery_names() -> list[str]:
 
 def gallery() -> dict[str, Scenario]:
     """The scenarios that come with the package, by name. Listing them runs none."""
-    return {
-        name: Scenario(
-            document.parse((_GALLERY_FOLDER / f"{name}.yaml").read_bytes(), f"{name}.yaml"),
-            _GALLERY_FOLDER,
-            name,
-        )
-        for name in gallery_names()
-    }
+    return {name: _from_gallery(name) for name in gallery_names()}
+
+
+@cache
+def _from_gallery(name: str) -> Scenario:
+    path = _GALLERY_FOLDER / f"{name}.yaml"
+    return Scenario(document.parse(path.read_bytes(), path.name), path.parent, name, _trusted=True)
+
+
+def files_named_by(scenario: Scenario) -> list[Path]:
+    """Its compiled models and request logs."""
+    return list(scenario._plan.files.values())

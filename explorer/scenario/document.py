@@ -5,6 +5,7 @@ false, `910_9391` is a number, `1:30` is 90) never apply.
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ MAX_VALUES = 500_000  # with every alias written out
 _TEXT, _LIST, _MAPPING = (f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map"))
 _MERGE = "<<"
 _LINE_WIDTH = 100
+_CUT_SIZE = re.compile(r"\d+,\d[\d.]*\s*[kmgt]i?b", re.IGNORECASE)
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH}"
 
 
@@ -147,7 +149,7 @@ class _Composer:
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.value not in ("", "~") else None
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = tuple(self._node(item, key, depth + 1) for item in self._children())
+            value = self._list(key, depth + 1)
         else:
             value = self._mapping(depth + 1)
         node = Node(value, self._origin, here.line, key, bool(getattr(event, "style", None)))
@@ -155,6 +157,24 @@ class _Composer:
             self._anchors[event.anchor] = node, self._values - before, self._deepest - depth
         self._deepest = max(deepest, self._deepest)
         return node
+
+    def _list(self, key: str, depth: int) -> tuple[Node, ...]:
+        entries: list[Node] = []
+        after_comma = -1
+        for event in self._children():
+            entry = self._node(event, key, depth)
+            if event.start_mark.index == after_comma and isinstance(event, yaml.ScalarEvent):
+                before = entries[-1].value
+                if isinstance(before, str) and _CUT_SIZE.fullmatch(
+                    both := f"{before},{event.value}"
+                ):
+                    raise entry.error(
+                        f"{both!r} could be one size or two; write numbers with a point and no "
+                        "separators, and put a space between entries"
+                    )
+            entries.append(entry)
+            after_comma = event.end_mark.index + 1
+        return tuple(entries)
 
     def _mapping(self, depth: int) -> dict[str, Node]:
         pairs: dict[str, Node] = {}

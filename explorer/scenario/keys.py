@@ -52,6 +52,7 @@ def one_of(what: str, known: Collection[str]) -> Reader:
 def list_of(reader: Reader) -> Reader:
     def read(node: Node, scope: Scope) -> Any:
         entries = [reader(entry, scope) for entry in values.items(node)]
+        scope.count(node, "steps", max(len(entries) - 1, 0))
         if any(isinstance(entry, Late) for entry in entries):
             return Late(lambda run: [x.resolve(run) if isinstance(x, Late) else x for x in entries])
         return entries

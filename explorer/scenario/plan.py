@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from explorer.acl import Costs, DeviceProfile
 from explorer.acl.profiles import FIGURES
@@ -23,11 +23,15 @@ _ABOUT = ("version", "title", "description", "slow", "anchors")
 KEYS = (*_ABOUT, "seed", "device", "executor", "costs", *SECTIONS, "script")
 
 
-@dataclass(frozen=True)
-class Plan:
+class About(NamedTuple):
     title: str
     description: str
     slow: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    title: str
     seed: int
     devices: list[DeviceProfile]
     executor: dict[str, Any]
@@ -43,11 +47,21 @@ class Plan:
         )
 
 
-def make_plan(root: Node, folder: Path, name: str) -> Plan:
+def read_about(root: Node, name: str) -> About:
     if not isinstance(root.value, dict) or not root.value:
         problem = "it is not a scenario" if root.value else "it is empty"
         raise root.error(f"{problem}; a scenario has keys such as device, models and script")
     _check_version(root.value)
+    given = values.keys(root, KEYS)
+    absent = Node(None, root.origin)
+    return About(
+        title=_prose(given.get("title", absent)) or name,
+        description=_prose(given.get("description", absent)),
+        slow="slow" in given and values.read(given["slow"], parse_flag),
+    )
+
+
+def make_plan(root: Node, folder: Path, title: str) -> Plan:
     given = values.keys(root, KEYS)
     absent = Node(None, root.origin)
     devices = _devices(given.get("device", absent))
@@ -59,9 +73,7 @@ def make_plan(root: Node, folder: Path, name: str) -> Plan:
     number_around_given_ids(adds)
     costs = dict.fromkeys((field.name for field in fields(Costs)), parse_duration)
     plan = Plan(
-        title=_prose(given.get("title", absent)) or name,
-        description=_prose(given.get("description", absent)),
-        slow="slow" in given and values.read(given["slow"], parse_flag),
+        title=title,
         seed=values.count(given["seed"], 2**64) if "seed" in given else 0,
         devices=devices,
         executor=_settings(given.get("executor", absent), values.field_parsers(Options)),

@@ -136,11 +136,11 @@ def _device(figures: dict[str, Any]) -> Any:
 def _model(model: Model, device: int, instances: int) -> dict[str, Any]:
     defaults = vars(Model(model.name)) | {"weights": None}
     entry = {"name": model.name} | _changed(vars(model), defaults, values.field_parsers(Model))
-    return entry | ({"device": device} if device else {}) | _above_one("instances", instances)
-
-
-def _above_one(key: str, number: int) -> dict[str, int]:
-    return {key: number} if number > 1 else {}
+    if device:
+        entry["device"] = device
+    if instances > 1:
+        entry["instances"] = instances
+    return entry
 
 
 def _neighbour(row: Any) -> dict[str, Any]:

@@ -8,8 +8,11 @@ from explorer.errors import InputError
 from explorer.simulation import DEFAULT_PROFILE
 from explorer.trace import Trace
 
-_KEYS = {"weight_bytes": "weights", "feature_bytes": "features"} | {
-    key: key for key in ("streams", "events")
+_KEYS = {
+    "weight_bytes": "weights",
+    "feature_bytes": "features",
+    "streams": "streams",
+    "events": "events",
 }
 
 

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
-from explorer.errors import InputError, unknown_name
+from explorer.errors import InputError, LimitError, unknown_name
+from explorer.scenario.limits import MAX_REQUESTS
 from explorer.scenario.values import spelling
 from explorer.trace.export import GUARD
 from explorer.trace.tables import TextTable, read_table
@@ -26,6 +27,7 @@ _DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # "1,500" could be e
 _SEPARATED = re.compile(r"\d[\d.]*[,\s][\d.,\s]*\d")
 _ROUNDED_FROM = 10**11  # where a spreadsheet starts to drop digits
 _DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[ T]\d")
+_ZONE = re.compile(r"(Z|[+-]\d\d(:?\d\d)?)$")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -40,7 +42,10 @@ def read_request_log(path: Path, models: Collection[str]) -> list[Arrival]:
         )
     if not len(table):
         raise InputError(f"{table.name}: it has no requests")
+    if len(table) > MAX_REQUESTS:
+        raise LimitError(f"{table.name}: more than the limit of {MAX_REQUESTS:,} requests")
     times = _times(table, columns[0])
+    _refuse_mixed_zones(table, columns[0])
     start = min(times) if min(times) > MAX_DURATION else 0
     if max(times) - start > MAX_DURATION:
         raise table.error(times.index(max(times)), columns[0], "is over a year after the start")
@@ -70,6 +75,15 @@ def _times(table: TextTable, column: str) -> list[int]:
         except InputError as error:
             raise table.error(row, column, str(error)) from None
     return times
+
+
+def _refuse_mixed_zones(table: TextTable, column: str) -> None:
+    """Dates without a zone are taken as UTC, which is harmless only if none has one."""
+    cells = enumerate(table.text(column).tolist())
+    zoned = {row: bool(_ZONE.search(cell)) for row, cell in cells if _DATE.match(cell)}
+    if any(zoned.values()) and not all(zoned.values()):
+        row = next(row for row, has_zone in zoned.items() if not has_zone)
+        raise table.error(row, column, "has no time zone, though other rows have one")
 
 
 def _time(cell: str, unit: int) -> int:

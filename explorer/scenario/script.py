@@ -10,22 +10,19 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from explorer.acl import DeviceProfile
-from explorer.errors import LimitError, unknown_name
+from explorer.errors import unknown_name
 from explorer.scenario import values
 from explorer.scenario.document import Node, normal
+from explorer.scenario.limits import Tally
 from explorer.scenario.runner import Action, Late, Run
 from explorer.scenario.templates import Template
-
-MAX_SCRIPT_STEPS = 10_000_000  # with every repeat written out, and every request of the traffic
-MAX_REQUESTS = 500_000  # each makes up to 20 rows, so more would only end at the log's limit
-MAX_THREADS = 2_000
-MAX_NAMES = 2_000_000  # made or used, with every counter written out
 
 SETUP = "setup"
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Reader = Callable[[Node, "Scope"], Any]  # returns a value, or a Late one
 StepReader = Callable[[Node, "Scope"], tuple[Callable[..., object], dict[str, Any]]]
+WorkCounter = Callable[[Mapping[str, Node], "Scope"], None]
 SectionReader = Callable[[Node, "Scope"], list[Action]]
 
 
@@ -36,11 +33,14 @@ class Area:
     steps: dict[str, StepReader] = field(default_factory=dict)
     sections: dict[str, SectionReader] = field(default_factory=dict)
 
-    def step(self, kind: str, /, **readers: Reader) -> Callable[[Function], Function]:
+    def step(
+        self, kind: str, count_work: WorkCounter | None = None, /, **readers: Reader
+    ) -> Callable[[Function], Function]:
         """Make `function(run, **keys)` a kind of step, with a reader for each key.
 
         A key is required if its parameter has no default. The first may be given alone, as in
         `load: chat`. A key that Python reserves is written with a trailing underscore.
+        A step that does many things has `count_work`, which is given its keys.
         """
 
         def register(function: Function) -> Function:
@@ -56,7 +56,10 @@ class Area:
                 if isinstance(node.value, str | tuple) and names:
                     node = replace(node, value={next(iter(names)): node})
                 given = values.keys(node, names, required)
-                return function, {names[k]: readers[names[k]](x, scope) for k, x in given.items()}
+                arguments = {names[k]: readers[names[k]](x, scope) for k, x in given.items()}
+                if count_work:
+                    count_work(given, scope)
+                return function, arguments
 
             self.steps[kind] = read
             return function
@@ -93,13 +96,14 @@ class Scope:
     ) -> None:
         self.devices = devices
         self.counters: dict[str, range] = {}
-        self.total = 0
+        self.total = 0  # of steps, for progress
         self.files: dict[int, Path] = {}  # by the id of the node that names each
         self.definitions: defaultdict[str, dict[str, Any]] = defaultdict(dict)  # by kind and name
         self.repeats = 1  # how often the step being read will run
         self._steps = steps
         self._folder = folder
-        self._thread = self._bodies = self._threads = self._names = self._requests = 0
+        self._tally = Tally()
+        self._thread = self._last_thread = 0  # numbers of the threads' scripts; main's is 0
         self._made: list[_Mention] = []
         self._used: list[_Mention] = []
 
@@ -107,7 +111,7 @@ class Scope:
         return [self._step(entry) for entry in values.items(node)]
 
     def action(self, kind: str, node: Node) -> Action:
-        (self.add_requests if kind in ("run", "run_async") else self.add_steps)(node, 1)
+        self.add_steps(node, 1)
         function, given = self._steps[kind](node, self)
         late = {key: value for key, value in given.items() if isinstance(value, Late)}
         fixed = {key: value for key, value in given.items() if key not in late}
@@ -133,23 +137,21 @@ class Scope:
         self.add_steps(node, 1)
         return Action(SETUP, keep, {}, {}, node, f"{_place(node)}: {kind} {name}")
 
+    def count(self, node: Node, what: str, amount: int = 1) -> None:
+        """Count work towards its limit, as often as the step being read will run."""
+        self._tally.add(node, what, amount * self.repeats)
+
     def add_steps(self, node: Node, steps: int) -> None:
+        """Count steps, each of which will call `Run.tick`."""
+        self.count(node, "steps", steps)
         self.total += steps * self.repeats
-        if self.total > MAX_SCRIPT_STEPS:
-            problem = f"with repeats written out, it passes the limit of {MAX_SCRIPT_STEPS:,} steps"
-            raise node.error(problem, LimitError)
 
-    def add_requests(self, node: Node, requests: int) -> None:
-        self.add_steps(node, requests)
-        self._requests += requests * self.repeats
-        if self._requests > MAX_REQUESTS:
-            problem = f"with repeats written out, it passes the limit of {MAX_REQUESTS:,} requests"
-            raise node.error(problem, LimitError)
-
-    def add_thread(self, node: Node) -> None:
-        self._threads += self.repeats
-        if self._threads > MAX_THREADS:
-            raise node.error(f"it passes the limit of {MAX_THREADS:,} threads", LimitError)
+    def possible(self, kind: str, node: Node) -> list[Any]:
+        """The definitions that a name may mean. With a counter in it, that is any of them."""
+        defined = self.definitions[kind]
+        if name := values.spelling(values.name(node), defined):
+            return [defined[name]]
+        return list(defined.values()) if self.template(node).varies else []
 
     @contextmanager
     def repeating(self, counter: str, numbers: range) -> Iterator[None]:
@@ -160,8 +162,8 @@ class Scope:
 
     @contextmanager
     def on_another_thread(self) -> Iterator[None]:
-        self._bodies += 1
-        outer, self._thread = self._thread, self._bodies
+        self._last_thread += 1
+        outer, self._thread = self._thread, self._last_thread
         yield
         self._thread = outer
 
@@ -181,10 +183,7 @@ class Scope:
     def mention(self, kind: str, node: Node, *, makes: bool) -> Template:
         """Note that a step makes or uses a named object, for `check_names`."""
         name = self.template(node)
-        self._names += name.count
-        if self._names > MAX_NAMES:
-            problem = f"with counters written out, it passes the limit of {MAX_NAMES:,} names"
-            raise node.error(problem, LimitError)
+        self._tally.add(node, "names", name.count)
         mention = _Mention(kind, name, node, self._thread, len(self._made) + len(self._used))
         (self._made if makes else self._used).append(mention)
         return name

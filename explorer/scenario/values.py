@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from explorer.errors import InputError, unknown_name
 from explorer.scenario.document import Node, normal
-from explorer.units import MILLISECOND, parse_count
+from explorer.units import MILLISECOND, looks_rounded, parse_count
 
 MAX_NAME_LENGTH = 200
 
@@ -125,6 +125,8 @@ def typed(node: Node) -> Any:
         return {key: typed(child) for key, child in node.value.items()}
     if node.value is None:
         return None
+    if looks_rounded(node.value):
+        raise node.error(f"{node.value!r} looks rounded by a spreadsheet; write all its digits")
     word = node.value.strip().casefold()
     if word in _WORDS:
         return _WORDS[word]

@@ -1,5 +1,6 @@
 """Short ways to run a scenario and read its trace."""
 
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -8,6 +9,7 @@ from explorer.errors import InputError
 from explorer.scenario import Scenario
 
 MS = 10**6
+VERSION_1 = Path(__file__).parent / "fixtures" / "version_1.yaml"
 MODELS = """\
 models:
   - {name: a, weights: 1 MiB, features: 1 MiB, run_time: 10 ms}

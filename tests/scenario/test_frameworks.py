@@ -29,6 +29,12 @@ def test_a_written_graph_keeps_its_names_and_times():
     assert trace.allocations.query("allocator == 'mindspore'").last_step.notna().all()
 
 
+def test_each_step_of_a_graph_reports_progress():
+    calls = []
+    scenario(GRAPH, "script: [{run_graph: {graph: net, steps: 3}}]").run(lambda *x: calls.append(x))
+    assert calls == [(done, 6) for done in range(1, 7)]  # MindSpore, the graph, 3 steps, run_graph
+
+
 def test_a_setting_switches_somas_and_a_step_overrides_it():
     plain = scenario(GRAPH, "script: [{run_graph: {graph: net}}]")
     planned = plain.with_settings({"graphs.net.somas": True})

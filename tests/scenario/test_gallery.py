@@ -93,23 +93,23 @@ def test_each_scenario_gives_the_findings_that_it_describes_and_no_others(name):
 
 
 def test_the_pinned_model_is_skipped_for_its_hccl_tasks():
-    skipped = GALLERY["hccl_pinned"].run().decisions.query("role == 'skipped' and term == 'chat'")
+    skipped = trace_of("hccl_pinned").decisions.query("role == 'skipped' and term == 'chat'")
     assert skipped.reason.tolist() == ["has HCCL tasks"] * 2
 
 
 def test_async_serving_drops_the_request_still_queued_at_its_last_eviction():
     # The eviction waits for the first of three to end, by when the second has been taken.
-    requests = GALLERY["async_serving"].run().requests
+    requests = trace_of("async_serving").requests
     assert requests.status.tolist() == ["done"] * (16 + 16 + 12 + 2) + ["dropped", "done"]
 
 
 def test_the_neighbour_is_a_term_of_the_admission_sum():
-    have = GALLERY["shared_card"].run().decisions.query("resource == 'memory' and role == 'have'")
+    have = trace_of("shared_card").decisions.query("resource == 'memory' and role == 'have'")
     assert have.set_index("term").amount["held by first server"] == -20 * GiB
 
 
 def test_the_first_stream_to_fail_is_in_layer_29():
-    trace = GALLERY["too_many_streams"].run()
+    trace = trace_of("too_many_streams")
     assert trace.errors.subject.iloc[0] == "layer 29"
     assert (trace.streams.owner == "layer 29").sum() == 1983 - 29 * 67
 
@@ -133,7 +133,7 @@ def test_lru_keeps_the_busiest_model():
 
 
 def test_the_freed_workspace_is_handed_out_again():
-    blocks = GALLERY["use_after_free"].run().allocations.set_index("purpose")
+    blocks = trace_of("use_after_free").allocations.set_index("purpose")
     assert blocks.address["next batch"] == blocks.address["workspace"]
 
 

@@ -8,8 +8,7 @@ from explorer.errors import InputError, LimitError
 from explorer.ge import Model, Options
 from explorer.scenario import Scenario, document
 from explorer.units import GiB
-from tests.scenario.helpers import MODELS, refusal, run, scenario
-from tests.scenario.test_scenario import VERSION_1
+from tests.scenario.helpers import MODELS, VERSION_1, refusal, run, scenario
 
 CLEAN = """\
 device: {profile: 910B4, memory: 8 GiB}
@@ -95,6 +94,8 @@ def test_every_field_of_a_model_is_a_key():
         ("seed: 1\nSeed: 2", "line 2: Seed: the key 'seed' is repeated from line 1"),
         ("seed: 010", "line 1: seed: '010' is ambiguous"),
         ("seed: 1.000", "line 1: seed: '1.000' is ambiguous"),
+        ("device: {memory: 3.16754E+10}", "line 1: memory: '3.16754E+10' looks rounded"),
+        ("models: [{name: a, segments: [1,5 GiB]}]", "line 1: segments: '1,5 GiB' could be one"),
         ("seed: 1:30", "line 1: seed: '1:30' is not a whole number"),
         ("seed: 1\n---\nseed: 2", "line 3: a second document starts here"),
         ("seed: *x", "line 1: seed: *x names no anchor"),
@@ -167,6 +168,9 @@ def _repeats(*times, step="wait"):
 
 
 _LAUGHS = "anchors:\n- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+_ONE_BURST = "{rate: 1/s, duration: 1 s, arrivals: regular, burst: 100000}"
+_GRAPH = "graphs: [{name: g0, kernels: [{name: k}, {name: l}]}]\n"
+_DYNAMIC = "models: [{name: d, weights: 1, dynamic: true, streams: 100}]\n"
 _TOWER = "anchors:\n- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in range(99))
 
 
@@ -184,11 +188,29 @@ _TOWER = "anchors:\n- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in ran
         (MODELS + "traffic: {rate: 1e6/s, duration: 1 h}", "10,000,000 steps"),
         (MODELS + "traffic: {rate: 1, requests: 500001}", "500,000 requests"),
         (MODELS + "script: [repeat: {times: 300000, script: [run: a, run: b]}]", "500,000 req"),
+        # Six whole bursts, where the rate alone would come to one request each time.
+        (MODELS + _repeats(6, step=f"{{traffic: {_ONE_BURST}}}"), "500,000 requests"),
+        (MODELS + "traffic: {rate: 1000/ns, duration: 5 ns}", "one request a nanosecond"),
+        (_GRAPH + "script: [run_graph: {graph: g0, steps: 500001}]", "1,000,000 kernels run"),
+        (_GRAPH + _repeats(1, 501, step="{run_graph: {graph: g$i, steps: 1e3}}"), "1,000,000 k"),
+        (_DYNAMIC + _repeats(10_001, step="{run: d}"), "1,000,000 kernels run"),
+        (_DYNAMIC + "traffic: {rate: 1, requests: 10001}", "1,000,000 kernels run"),
+        (_repeats(10**6, step=f"{{launch: {{duration: 0, reads: {['x'] * 11}}}}}"), "10,000,000 s"),
     ],
     ids=lambda value: value[:20],
 )
 def test_input_past_a_limit_is_refused(text, limit):
     assert f"limit of {limit}" in refusal(text, kind=LimitError)
+
+
+def test_work_at_a_limit_is_accepted():
+    assert scenario(_GRAPH, "script: [run_graph: {graph: g0, steps: 500000}]").title == "s"
+    assert scenario(_DYNAMIC, _repeats(10_000, step="{run: d}")).title == "s"
+
+
+def test_sizes_in_a_list_need_no_space_if_each_has_its_unit():
+    text = scenario("models: [{name: a, features: 6 GiB, segments: [1GiB,5GiB]}]").to_yaml()
+    assert "segments: [1GiB, 5GiB]" in text
 
 
 def test_a_damaged_file_raises_nothing_but_our_own_error(monkeypatch):

@@ -1,6 +1,5 @@
 import pickle
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -8,9 +7,7 @@ import explorer as ex
 from explorer.errors import InputError, UsageError
 from explorer.scenario import Interrupted, Scenario
 from explorer.units import GiB
-from tests.scenario.helpers import MODELS, evictions, failures, rows, scenario
-
-VERSION_1 = Path(__file__).parent / "fixtures" / "version_1.yaml"
+from tests.scenario.helpers import MODELS, VERSION_1, evictions, failures, rows, scenario
 
 
 def test_a_file_of_format_1_keeps_running():

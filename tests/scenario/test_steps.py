@@ -213,6 +213,11 @@ def test_threads_run_side_by_side_with_their_own_counters():
     ]
 
 
+def test_the_keys_of_a_single_thread_ignore_letter_case():
+    trace = run("threads: {Name: t, Script: [create_event: e]}")
+    assert rows(trace, "create_event").thread.tolist() == ["t"]
+
+
 def test_wait_on_another_thread_waits_for_its_own_requests_only():
     trace = run(
         MODELS,

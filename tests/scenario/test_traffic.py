@@ -92,6 +92,7 @@ def test_a_request_log_is_replayed_at_its_times(tmp_path, log):
         ("time_ms,model\n,a\n", "'' is not a time"),
         ("time_ms,model\n1,a\n2,c\n", "line 3: unknown model 'c'"),
         ("time_s,model\n0,a\n1700000000,a\n", "is over a year after the start"),
+        ("time,model\n2026-03-01 12:00+08:00,a\n2026-03-01 12:01,a\n", "12:01' has no time zone"),
         ("when,model\n1,a\n", "needs one column of times"),
         ("time_ms,model\n", "has no requests"),
     ],

@@ -7,9 +7,10 @@ from typing import Any
 from explorer.engine import HostThread
 from explorer.ge import Request
 from explorer.scenario import keys, values
-from explorer.scenario.document import Node
+from explorer.scenario.document import Node, normal
+from explorer.scenario.limits import MAX_STEPS
 from explorer.scenario.runner import Action, Run
-from explorer.scenario.script import MAX_SCRIPT_STEPS, Area, Scope
+from explorer.scenario.script import Area, Scope
 
 area = Area()
 
@@ -17,7 +18,7 @@ area = Area()
 def read_repeat(node: Node, scope: Scope) -> tuple[Callable[..., None], dict[str, Any]]:
     given = values.keys(node, ("times", "script", "counter", "from"), ("times", "script"))
     first = values.count(given["from"]) if "from" in given else 0
-    numbers = range(first, first + values.count(given["times"], MAX_SCRIPT_STEPS))
+    numbers = range(first, first + values.count(given["times"], MAX_STEPS))
     counter = values.name(given["counter"]).lower() if "counter" in given else "i"
     if not (counter.isascii() and counter.isalpha()):
         raise given["counter"].error("the name of a counter has only the letters a to z")
@@ -58,7 +59,7 @@ def wait(run: Run, request: Sequence[Request] = ()) -> None:
 
 
 def _thread_script(node: Node, scope: Scope) -> list[Action]:
-    scope.add_thread(node)
+    scope.count(node, "threads")
     return keys.other_thread_script(node, scope)
 
 
@@ -73,7 +74,7 @@ def spawn(run: Run, name: keys.Slot, script: list[Action]) -> None:
 def read_threads(node: Node, scope: Scope) -> list[Action]:
     """A list of `name` and `script`, or a mapping from each name to its script."""
     entries = values.items(node)
-    if isinstance(node.value, dict) and "script" not in node.value:
+    if isinstance(node.value, dict) and "script" not in map(normal, node.value):
         entries = tuple(
             replace(script, value={"name": replace(script, value=name), "script": script})
             for name, script in node.value.items()

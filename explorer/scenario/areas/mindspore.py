@@ -1,10 +1,12 @@
 """MindSpore: its settings, its kernel graphs and its pool."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, NamedTuple
 
 from explorer.acl import Stream
 from explorer.mindspore import KernelGraph, MindSpore
+from explorer.mindspore.graph import wiring_of
 from explorer.mindspore.kernel import parse_stream
 from explorer.mindspore.settings import Settings
 from explorer.scenario import keys, values
@@ -24,6 +26,10 @@ _stream_number = keys.parsed(parse_stream)
 class Graph(NamedTuple):
     kernels: KernelGraph
     somas: bool
+
+    @property
+    def size(self) -> int:
+        return len(wiring_of(self.kernels).nodes)
 
 
 def _start(node: Node, scope: Scope) -> list[Action]:
@@ -48,7 +54,8 @@ def _read_graph(node: Node, scope: Scope) -> Action:
     given = values.keys(node, ["name", "somas", *GRAPH_KEYS], ["name"])
     name = scope.define("graph", given.pop("name"))
     somas = "somas" in given and values.read(given.pop("somas"), parse_flag)
-    graph = Graph(read_graph(node, name, given), somas)
+    graph = scope.definitions["graph"][name] = Graph(read_graph(node, name, given), somas)
+    scope.count(node, "kernels defined", graph.size)
     return scope.setup(node, "graph", name, lambda run: graph)
 
 
@@ -61,13 +68,19 @@ def _running(run: Run) -> MindSpore:
     return mindspore
 
 
-def _steps(node: Node, scope: Scope) -> int:
-    return values.count(node, 1_000_000)
+def _count_kernels(given: Mapping[str, Node], scope: Scope) -> None:
+    steps = values.count(given["steps"]) if "steps" in given else 1
+    node = given.get("steps", given["graph"])
+    kernels = max((graph.size for graph in scope.possible("graph", given["graph"])), default=0)
+    scope.count(node, "kernels run", steps * kernels)
+    scope.add_steps(node, steps)
 
 
-@area.step("run_graph", graph=_graph, steps=_steps, somas=keys.flag)
+@area.step("run_graph", _count_kernels, graph=_graph, steps=keys.count, somas=keys.flag)
 def run_graph(run: Run, graph: Graph, steps: int = 1, somas: bool | None = None) -> None:
-    _running(run).run(graph.kernels, somas=graph.somas if somas is None else somas, steps=steps)
+    for _ in range(steps):
+        _running(run).run(graph.kernels, somas=graph.somas if somas is None else somas)
+        run.tick()
 
 
 @area.step("unload_graph", graph=_graph)

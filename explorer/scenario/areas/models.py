@@ -1,6 +1,6 @@
 """Models, and the calls of a GE session."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
@@ -38,6 +38,7 @@ def read_model(node: Node, scope: Scope) -> tuple[Callable[..., None], dict[str,
         options["device"] = keys.device(given.pop("device"), scope)
     if "instances" in given:
         options["instances"] = values.count(given.pop("instances"), MAX_ADDS)
+        scope.count(node, "steps", options["instances"])
     if "compile" in given:
         options["compile"] = values.read(given.pop("compile"), parse_flag)
     om = given.pop("om", None)
@@ -82,6 +83,20 @@ area.steps["add"] = read_model
 
 added_model = keys.named("model")
 
+
+def kernels_of_a_request(model: Model, scope: Scope) -> int:
+    """A dynamic model runs a kernel on each of its streams, if a device has that many."""
+    fits = any(model.streams <= device.streams for device in scope.devices)
+    return model.streams if model.dynamic and fits else 1
+
+
+def _count_request(given: Mapping[str, Node], scope: Scope) -> None:
+    node = given["model"]
+    scope.count(node, "requests")
+    kernels = (kernels_of_a_request(model, scope) for model in scope.possible("model", node))
+    scope.count(node, "kernels run", max(kernels, default=0))
+
+
 _REQUEST = {
     "run_time": keys.duration,
     "scale": keys.parsed(parse_scale),
@@ -99,7 +114,7 @@ def unload(run: Run, model: Added) -> None:
     model.session.unload(model.model)
 
 
-@area.step("run", model=added_model, stream=keys.stream, **_REQUEST)
+@area.step("run", _count_request, model=added_model, stream=keys.stream, **_REQUEST)
 def run_model(run: Run, model: Added, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
     request = model.session.run(model.model, **options)
     name.keep(run, request)
@@ -107,7 +122,7 @@ def run_model(run: Run, model: Added, name: keys.Slot = keys.UNNAMED, **options:
         run.requests.append(request)
 
 
-@area.step("run_async", model=added_model, **_REQUEST)
+@area.step("run_async", _count_request, model=added_model, **_REQUEST)
 def run_async(run: Run, model: Added, name: keys.Slot = keys.UNNAMED, **options: Any) -> None:
     request = model.session.run_async(model.model, **options)
     name.keep(run, request)

@@ -4,18 +4,21 @@ import math
 import random
 import re
 from bisect import bisect
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, count, islice, takewhile
 from typing import Any
 
-from explorer.errors import SimulatedError, unknown_name
+from explorer.errors import LimitError, SimulatedError, unknown_name
 from explorer.scenario import keys, values
 from explorer.scenario.areas.control import new_thread
+from explorer.scenario.areas.models import kernels_of_a_request
 from explorer.scenario.document import Node
+from explorer.scenario.limits import MAX_STEPS
 from explorer.scenario.request_log import Arrival, read_request_log
 from explorer.scenario.runner import Missing, Run
-from explorer.scenario.script import MAX_SCRIPT_STEPS, Area, Scope
+from explorer.scenario.script import Area, Scope
 from explorer.units import SECOND, parse_duration
 
 area = Area()
@@ -37,6 +40,12 @@ class Pattern:
     requests: int | None
     duration: int | None
 
+    def expected_requests(self) -> int:
+        if self.duration is None:
+            return self.requests or 0
+        in_time = math.ceil(self.duration / (self.mean_gap * self.burst)) * self.burst
+        return in_time if self.requests is None else min(in_time, self.requests)
+
     def arrivals(self, seed: str) -> Iterable[Arrival]:
         limit = math.inf if self.duration is None else self.duration
         return islice(takewhile(lambda x: x[0] < limit, self._endless(seed)), self.requests)
@@ -54,7 +63,7 @@ class Pattern:
 
 def read_traffic(node: Node, scope: Scope) -> tuple[Callable[..., None], dict[str, Any]]:
     given = values.keys(node, ("name", "start", "log", *_GENERATED))
-    scope.add_thread(node)
+    scope.count(node, "threads")
     options: dict[str, Any] = {}
     if "name" in given:
         options["name"] = new_thread(given["name"], scope)
@@ -62,10 +71,7 @@ def read_traffic(node: Node, scope: Scope) -> tuple[Callable[..., None], dict[st
         options["start"] = values.read(given["start"], parse_duration)
     if "log" not in given:
         pattern = _pattern(node, given, scope)
-        expected = math.inf if pattern.duration is None else pattern.duration / pattern.mean_gap
-        if pattern.requests is not None:
-            expected = min(expected, pattern.requests)
-        scope.add_requests(node, math.ceil(expected))
+        _count_requests(node, scope, pattern.expected_requests(), pattern.shares)
         return traffic, {"arrivals": pattern.arrivals, **options}
     for key in _GENERATED:
         if key in given:
@@ -73,8 +79,16 @@ def read_traffic(node: Node, scope: Scope) -> tuple[Callable[..., None], dict[st
     path = scope.file(given["log"])
     with given["log"].blamed():
         logged = read_request_log(path, scope.definitions["model"])
-    scope.add_requests(node, len(logged))
+    _count_requests(node, scope, len(logged), Counter(model for _, model in logged))
     return traffic, {"arrivals": lambda seed: logged, **options}
+
+
+def _count_requests(node: Node, scope: Scope, requests: int, shares: Mapping[str, float]) -> None:
+    scope.add_steps(node, requests)
+    scope.count(node, "requests", requests)
+    models = scope.definitions["model"]
+    kernels = sum(kernels_of_a_request(models[name], scope) * x for name, x in shares.items())
+    scope.count(node, "kernels run", round(requests * kernels / sum(shares.values())))
 
 
 def traffic(
@@ -126,7 +140,7 @@ def _pattern(node: Node, given: dict[str, Node], scope: Scope) -> Pattern:
         burst=burst,
         regular=kind == "regular",
         shares=_shares(given.get("models"), node, scope),
-        requests=values.count(given["requests"], MAX_SCRIPT_STEPS) if "requests" in given else None,
+        requests=values.count(given["requests"], MAX_STEPS) if "requests" in given else None,
         duration=values.read(given["duration"], parse_duration) if "duration" in given else None,
     )
 
@@ -136,7 +150,10 @@ def _mean_gap(node: Node) -> float:
     if not match or not 1e-6 <= (number := _number(match[1])) <= 1e9:
         raise node.error(f"{node.value!r} is not a rate above zero; write it like '20/s'")
     with node.blamed():
-        return (parse_duration(f"1 {match[2]}") if match[2] else SECOND) / number
+        gap = (parse_duration(f"1 {match[2]}") if match[2] else SECOND) / number
+    if gap < 1:  # gaps would round to nothing, and a `duration` never end
+        raise node.error("it is above the limit of one request a nanosecond", LimitError)
+    return gap
 
 
 def _shares(models: Node | None, node: Node, scope: Scope) -> dict[str, float]:
