@@ -1,4 +1,4 @@
-"""The `npu-explorer` command. Each subcommand is a module, which imports what it needs when run."""
+"""The `npu-explorer` command. Each subcommand is a module, which puts off its slow imports."""
 
 import io
 import sys

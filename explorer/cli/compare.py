@@ -4,9 +4,13 @@ from typing import Annotated
 
 import typer
 
-from explorer.cli.scenarios import Settings, load_trace
-from explorer.cli.terminal import AsJson, say, say_json, table, wrapped
+from explorer.analysis.outcome import format_figure, label
+from explorer.analysis.summary import records
+from explorer.cli.scenarios import Settings, load_trace, scenario_or_path
+from explorer.cli.summary import Row
+from explorer.cli.terminal import AsJson, say, say_json, table, working, wrapped
 from explorer.errors import InputError
+from explorer.trace import Trace
 from explorer.units import format_size
 
 _MOST_OWNERS = 12
@@ -24,42 +28,49 @@ def compare(
 ) -> None:
     """Show how two runs differ, and where they part."""
     from explorer.analysis import comparison
-    from explorer.analysis.outcome import format_figure, label
-    from explorer.analysis.summary import records
 
     if other is None and not settings:
         raise InputError("give a second run to compare with, or a change with --set")
-    traces = load_trace(baseline, None), load_trace(other or baseline, settings)
-    result = comparison.compare(*traces)
+    subjects = scenario_or_path(baseline, None), scenario_or_path(other or baseline, settings)
+    traces = [load_trace(subject) for subject in subjects]
+    with working("Comparing"):
+        result = comparison.compare(traces[0], traces[1])
     figures, owners = records(result.figures.reset_index()), records(result.owners.reset_index())
     if as_json:
         steps = {"divergence": result.divergence, "parting": result.parting}
         say_json({**steps, "figures": figures, "owners": owners})
-        return
-    cells = [["", "baseline", "other"]]
+    else:
+        say([*_figures(figures), *_changes(owners), "", *wrapped(_parting(traces, result.parting))])
+
+
+def _figures(figures: list[Row]) -> list[str]:
+    sides = ["baseline", "other"]
+    cells = [["", *sides]]
     for row in figures:
         name = row["figure"]
-        cells.append([label(name), *(format_figure(name, row[side]) for side in cells[0][1:])])
-    say(table(cells))
-    changes = [["owner", "peak", "evictions", "reloads"]]
+        cells.append([label(name), *(format_figure(name, row[side]) for side in sides)])
+    return table(cells)
+
+
+def _changes(owners: list[Row]) -> list[str]:
+    cells = [["owner", "peak", "evictions", "reloads"]]
     for row in owners[:_MOST_OWNERS]:
         size, *counts = (row[f"change_{x}"] for x in ("peak_bytes", "evictions", "reloads"))
         if size or any(counts):
             peak = ("+" if size > 0 else "") + format_size(size)
-            changes.append(
-                [row["owner"], peak, *(f"{count:+,}" if count else "0" for count in counts)]
-            )
-    if len(changes) > 1:
-        say(["", "Changes by owner", *table(changes)])
-    if result.parting is None:
-        say(["", "The same things happen in both, in the same order."])
-        return
+            cells.append([row["owner"], peak, *(f"{x:+,}" if x else "0" for x in counts)])
+    return ["", "Changes by owner", *table(cells)] if len(cells) > 1 else []
+
+
+def _parting(traces: list[Trace], steps: tuple[int, int] | None) -> str:
+    if steps is None:
+        return "The same things happen in both, in the same order."
     first, second = (
         f"{trace.log['kind'][step]} {trace.log['subject'][step]}"
         if step < trace.steps
         else "its end"
-        for trace, step in zip(traces, result.parting, strict=True)
+        for trace, step in zip(traces, steps, strict=True)
     )
-    here, there = result.parting
+    here, there = steps
     at = f"step {here:,}" if here == there else f"steps {here:,} and {there:,}"
-    say(["", *wrapped(f"They part at {at}: {first} in the baseline, {second} in the other.")])
+    return f"They part at {at}: {first} in the baseline, {second} in the other."

@@ -2,13 +2,13 @@
 
 import sys
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from explorer.cli.terminal import AsJson, say, say_json, warn
 from explorer.errors import InputError, at
+from explorer.units import parse_path
 
 
 def explain(
@@ -25,7 +25,7 @@ def explain(
         warn("Paste the message, then press Ctrl-D.")
     with at("standard input" if pasted else source):
         try:
-            with nullcontext(sys.stdin.buffer) if pasted else Path(source).open("rb") as file:
+            with nullcontext(sys.stdin.buffer) if pasted else parse_path(source).open("rb") as file:
                 content = file.read(4 * verdicts.MAX_CHARACTERS + 1)
         except OSError as error:
             raise InputError(f"{error.strerror}; give a file, or - and paste the message") from None

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from explorer.cli.outputs import ChromeTrace, Snapshot, save_other_forms
-from explorer.cli.scenarios import is_scenario
-from explorer.cli.summary import Device, show_summary
-from explorer.cli.terminal import AsJson, Out, progress_bar, save
+from explorer.cli.outputs import ChromeTrace, Out, Outputs, Snapshot
+from explorer.cli.scenarios import is_scenario, load_trace
+from explorer.cli.summary import Device, check_device, show_summary
+from explorer.cli.terminal import AsJson
 from explorer.errors import InputError
-from explorer.readers import open_trace
+from explorer.trace import Trace
 
 
 def inspect(
@@ -29,22 +29,28 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Summarise an export, a compiled model or a recording."""
+    with Outputs([path], chrome_trace, snapshot, scenario, folder=out) as outputs:
+        trace = _open(path)
+        check_device(device, trace.devices["id"].tolist())
+        outputs.save_trace(trace, out, chrome_trace, snapshot)
+        outputs.save(scenario, lambda: _as_scenario(trace, device))
+        show_summary(trace, device, as_json)
+
+
+def _open(path: str) -> Trace:
     try:
-        with progress_bar("Reading") as progress:
-            trace = open_trace(path, progress)
+        return load_trace(path)
     except InputError:
         if is_scenario(path):
             command = f"npu-explorer run {shlex.quote(path)}"
             raise InputError(f"{path}: this is a scenario; simulate it with: {command}") from None
         raise
-    if out is not None:
-        trace.to_csv(out)
-    save_other_forms(trace, path, chrome_trace=chrome_trace, snapshot=snapshot)
-    if scenario is not None:
-        import yaml
 
-        from explorer.scenario.recorded import scenario_data
 
-        text = yaml.safe_dump(scenario_data(trace, device), allow_unicode=True, sort_keys=False)
-        save(text.encode(), scenario, source=Path(path))
-    show_summary(trace, device, as_json)
+def _as_scenario(trace: Trace, device: int | None) -> bytes:
+    import yaml
+
+    from explorer.scenario.recorded import scenario_data
+
+    data = scenario_data(trace, device)
+    return yaml.safe_dump(data, allow_unicode=True, sort_keys=False).encode()

@@ -1,16 +1,20 @@
 """`npu-explorer plan`."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import pandas as pd
 import typer
 
-from explorer.cli.terminal import AsJson, save_table, say, say_json, table
+from explorer.cli.outputs import Outputs
+from explorer.cli.terminal import AsJson, say, say_json, table, working
 from explorer.errors import at
 from explorer.units import format_count, format_size, parse_path
 
 if TYPE_CHECKING:
     from explorer.mindspore import Plan
+    from explorer.mindspore.somas.lifetimes import Lifetime
 
 
 def plan(
@@ -31,31 +35,35 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Plan static memory for buffers with known lifetimes, as MindSpore's SOMAS would."""
-    import pandas as pd
-
     from explorer.mindspore.somas.lifetimes import plan_lifetimes, read_graphs
 
-    graphs = read_graphs(parse_path(path), graph)
-    with at(path):
-        plans = {name: plan_lifetimes(buffers) for name, buffers in graphs.items()}
-    largest = max(plans, key=lambda name: plans[name].chosen_bytes)
-    if out is not None:
-        rows = [
-            {"graph": name, **buffer._asdict(), "offset": plans[name].offsets[buffer.id]}
-            for name, buffers in graphs.items()
-            for buffer in buffers
-        ]
-        offsets = pd.DataFrame(rows)
-        save_table(offsets if len(plans) > 1 else offsets.drop(columns="graph"), out, source=path)
+    with Outputs([path], out) as outputs:
+        graphs = read_graphs(parse_path(path), graph)
+        with at(path), working("Planning"):
+            plans = {name: plan_lifetimes(buffers) for name, buffers in graphs.items()}
+        outputs.save_table(out, lambda: _offsets(graphs, plans))
+        _show(path.name, plans, as_json)
+
+
+def _offsets(graphs: Mapping[str, Sequence["Lifetime"]], plans: dict[str, "Plan"]) -> pd.DataFrame:
+    offsets = pd.DataFrame(
+        {"graph": name, **buffer._asdict(), "offset": plans[name].offsets[buffer.id]}
+        for name, buffers in graphs.items()
+        for buffer in buffers
+    )
+    return offsets if len(plans) > 1 else offsets.drop(columns="graph")
+
+
+def _show(title: str, plans: dict[str, "Plan"], as_json: bool) -> None:
+    name, largest = max(plans.items(), key=lambda entry: entry[1].chosen_bytes)
     if as_json:
-        each = [{"graph": name or None, **_figures(result)} for name, result in plans.items()]
-        say_json({"graph": largest or None, **_figures(plans[largest]), "graphs": each})
+        each = [{"graph": graph or None, **_figures(result)} for graph, result in plans.items()]
+        say_json({"graph": name or None, **_figures(largest), "graphs": each})
         return
-    title = path.name
     if len(plans) > 1:
         say([f"{title}: {len(plans):,} graphs, each planned on its own", *_overview(plans), ""])
-        title = f"The largest, graph {largest}"
-    say([f"{title}: {format_count(len(graphs[largest]), 'buffer')}", *_details(plans[largest])])
+        title = f"The largest, graph {name}"
+    say([f"{title}: {format_count(len(largest.offsets), 'buffer')}", *_details(largest)])
 
 
 def _figures(result: "Plan") -> dict[str, Any]:

@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from explorer.cli.terminal import AsJson, Out, progress_bar, say, say_json, table, wrapped
+from explorer.cli.outputs import Out, Outputs
+from explorer.cli.terminal import (
+    INTERRUPTED,
+    AsJson,
+    progress_bar,
+    say,
+    say_json,
+    table,
+    warn,
+    working,
+    wrapped,
+)
 from explorer.errors import at
 from explorer.readers.snapshot import load_snapshot
 from explorer.readers.snapshot.history import collector_paused
@@ -14,6 +25,7 @@ from explorer.units import format_size, parse_size
 
 if TYPE_CHECKING:
     from explorer.whatif import Replay
+    from explorer.whatif.advice import Recommendation
 
 Conf = Annotated[
     str | None,
@@ -47,21 +59,39 @@ def replay(
 
     with at("--memory"):
         size = None if memory is None else parse_size(memory)
-    with progress_bar("Reading") as progress:
-        snapshot = load_snapshot(path, progress)
-    result = whatif.replay(snapshot, conf, size, device=device, recorded_conf=recorded_conf)
-    best = None
-    if advice or (advice is None and conf is None):
-        with progress_bar("Trying settings") as progress:
-            best = whatif.recommend(
-                snapshot, size, device=device, recorded_conf=recorded_conf, progress=progress
-            )
-    if out is not None:
-        result.trace.to_csv(out)
+    with Outputs([path], folder=out) as outputs:
+        with progress_bar("Reading") as progress:
+            snapshot = load_snapshot(path, progress)
+        with working("Replaying"):
+            result = whatif.replay(snapshot, conf, size, device=device, recorded_conf=recorded_conf)
+        if out is not None:
+            with working("Making the trace"):
+                trace = result.trace
+            outputs.save_trace(trace, out)
+        best, interrupted = None, False
+        if advice or (advice is None and conf is None):
+            try:
+                with progress_bar("Trying settings") as progress:
+                    best = whatif.recommend(
+                        snapshot,
+                        size,
+                        device=device,
+                        recorded_conf=recorded_conf,
+                        progress=progress,
+                    )
+            except KeyboardInterrupt:
+                interrupted = True
+        _show(path.name, result, best, as_json)
+    if interrupted:
+        warn("Interrupted before other settings had been tried.")
+        raise typer.Exit(INTERRUPTED)
+
+
+def _show(title: str, result: "Replay", best: "Recommendation | None", as_json: bool) -> None:
     if as_json:
         say_json(result.to_dict() | {"recommendation": best.to_dict() if best else None})
         return
-    say([path.name, *_lines(result)])
+    say([title, *_lines(result)])
     if best:
         say(["", *wrapped(best.message), *([f"  {best.line}"] if best.line else [])])
         if best.best:

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from explorer.cli.scenarios import Settings, load_trace
-from explorer.cli.summary import Device
-from explorer.cli.terminal import save
+from explorer.cli.outputs import Outputs
+from explorer.cli.scenarios import Settings, inputs_of, scenario_or_path, trace_so_far
+from explorer.cli.summary import Device, check_device
+from explorer.cli.terminal import INTERRUPTED
 
 
 def report(
@@ -24,5 +25,11 @@ def report(
     """Write one offline HTML page with the summary, charts, findings and settings."""
     from explorer import charts
 
-    page = charts.report(load_trace(path, settings), device=device)
-    save(page.encode(errors="replace"), out, source=Path(path))
+    subject = scenario_or_path(path, settings)
+    if not isinstance(subject, str):
+        check_device(device, range(len(subject.devices)))
+    with Outputs(inputs_of(path, subject), out) as outputs:
+        trace, interrupted = trace_so_far(subject)
+        outputs.save(out, lambda: charts.report(trace, device=device).encode(errors="replace"))
+    if interrupted:
+        raise typer.Exit(INTERRUPTED)

@@ -3,10 +3,10 @@
 import typer
 
 from explorer.cli.gate import FailOn, breaches, parse_gate
-from explorer.cli.outputs import ChromeTrace, Snapshot, save_other_forms
-from explorer.cli.scenarios import Settings, Source, load_scenario
-from explorer.cli.summary import Device, show_summary
-from explorer.cli.terminal import INTERRUPTED, AsJson, Out, progress_bar, warn
+from explorer.cli.outputs import ChromeTrace, Out, Outputs, Snapshot
+from explorer.cli.scenarios import Settings, Source, inputs_of, load_scenario, trace_so_far
+from explorer.cli.summary import Device, check_device, show_summary
+from explorer.cli.terminal import INTERRUPTED, AsJson, warn
 
 GATE_FAILED = 1
 
@@ -22,22 +22,13 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Simulate a scenario and summarise what happened."""
-    from explorer.scenario import Interrupted
-
     gate = parse_gate(fail_on)
     scenario = load_scenario(source, settings)
-    interrupted = False
-    try:
-        with progress_bar("Simulating") as progress:
-            trace = scenario.run(progress)
-    except Interrupted as interrupt:
-        trace, interrupted = interrupt.trace, True
-    if out is not None:
-        trace.to_csv(out)
-    save_other_forms(trace, source, chrome_trace=chrome_trace, snapshot=snapshot)
-    show_summary(trace, device, as_json)
-    if out is not None:
-        warn(f"Wrote the trace to {out}")
+    check_device(device, range(len(scenario.devices)))
+    with Outputs(inputs_of(source, scenario), chrome_trace, snapshot, folder=out) as outputs:
+        trace, interrupted = trace_so_far(scenario)
+        outputs.save_trace(trace, out, chrome_trace, snapshot)
+        show_summary(trace, device, as_json)
     if interrupted:
         raise typer.Exit(INTERRUPTED)
     if found := breaches(trace, gate):

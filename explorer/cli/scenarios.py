@@ -10,6 +10,7 @@ from explorer.cli.terminal import progress_bar
 from explorer.errors import InputError
 from explorer.readers import open_trace
 from explorer.trace import Trace
+from explorer.units import parse_path
 
 if TYPE_CHECKING:
     from explorer.scenario import Scenario
@@ -37,23 +38,49 @@ def split_setting(setting: str) -> tuple[str, str]:
     return path, value
 
 
-def is_scenario(path: str) -> bool:
+def is_scenario(source: str) -> bool:
     from explorer.scenario.core import gallery_names
+    from explorer.scenario.document import normal
 
-    if os.path.lexists(path):
-        return Path(path).suffix.lower() in (".yaml", ".yml")
-    return path in gallery_names()
+    if os.path.lexists(path := parse_path(source)):
+        return path.suffix.lower() in (".yaml", ".yml")
+    return normal(source) in gallery_names()
 
 
-def load_trace(source: str, settings: list[str] | None) -> Trace:
-    """The trace of a scenario's run, or of anything that opens."""
+def scenario_or_path(source: str, settings: list[str] | None) -> "Scenario | str":
+    """Checks the argument of a command that takes a scenario or anything that opens."""
     if is_scenario(source):
-        with progress_bar("Simulating") as progress:
-            return load_scenario(source, settings).run(progress)
+        return load_scenario(source, settings)
+    if not os.path.lexists(parse_path(source)):
+        raise InputError(f"{source}: there is no such file or gallery scenario")
     if settings:
         raise InputError(f"{source}: --set changes a scenario, and this is not one")
-    with progress_bar("Reading") as progress:
-        return open_trace(source, progress)
+    return source
+
+
+def inputs_of(source: str, subject: "Scenario | str") -> list[str | Path]:
+    """The files that no output may replace."""
+    from explorer.scenario.core import files_named_by
+
+    return [source, *([] if isinstance(subject, str) else files_named_by(subject))]
+
+
+def load_trace(subject: "Scenario | str") -> Trace:
+    if isinstance(subject, str):
+        with progress_bar("Reading") as progress:
+            return open_trace(subject, progress)
+    with progress_bar("Simulating") as progress:
+        return subject.run(progress)
+
+
+def trace_so_far(subject: "Scenario | str") -> tuple[Trace, bool]:
+    """The trace, and whether Ctrl-C cut a scenario's run short."""
+    from explorer.scenario import Interrupted
+
+    try:
+        return load_trace(subject), False
+    except Interrupted as interrupt:
+        return interrupt.trace, True
 
 
 def load_scenario(source: str, settings: list[str] | None) -> "Scenario":

@@ -1,7 +1,7 @@
 """The summary of a trace that `run` and `inspect` print."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -20,14 +20,17 @@ Device = Annotated[
 Row = dict[str, Any]
 
 _MOST_ROWS = 12
+_MOST_MODELS = 48
 _RESOURCES = {"stream": "streams", "event": "events"}
 
 
-def show_summary(trace: Trace, device: int | None, as_json: bool) -> None:
-    ids = trace.devices["id"].tolist()
+def check_device(device: int | None, ids: Sequence[int]) -> None:
     if device is not None and device not in ids:
         known = ", ".join(map(str, ids)) or "none"
         raise InputError(f"--device: there is no device {device}; the trace has {known}")
+
+
+def show_summary(trace: Trace, device: int | None, as_json: bool) -> None:
     summary = summarize(trace, device)
     if as_json:
         say_json(summary)
@@ -38,7 +41,6 @@ def show_summary(trace: Trace, device: int | None, as_json: bool) -> None:
 def _lines(summary: Row) -> Iterator[str]:
     yield summary["title"] or summary["source"]
     yield from _indented(table(list(_figures(summary)), text_columns=2))
-    simulated = summary["source"] == "simulation"
     for heading, describe in (
         ("models", _models),
         ("latency", _latency),
@@ -52,7 +54,7 @@ def _lines(summary: Row) -> Iterator[str]:
     if budget := summary["budget"]:
         yield from ("", f"Device budget at step {budget['step']:,}", *_indented(_budget(budget)))
     lacking = [key for key in ("evictions", "failures", "findings") if not summary[key]]
-    if simulated and lacking:
+    if lacking and summary["source"] == "simulation":
         yield from ("", f"No {', no '.join(lacking)}.")
     if summary["notes"]:
         yield ""
@@ -86,7 +88,7 @@ def _figures(summary: Row) -> Iterator[tuple[str, str]]:
 
 def _models(models: list[Row]) -> list[str]:
     rows = [["name", "weights", "features", "streams", "events"]]
-    for model in models[: 4 * _MOST_ROWS]:
+    for model in models[:_MOST_MODELS]:
         sizes = [model[key] for key in ("weight_size", "memory_size")]
         counts = [model[key] for key in ("stream_num", "event_num")]
         rows.append(
@@ -96,15 +98,15 @@ def _models(models: list[Row]) -> list[str]:
                 *("?" if count is None else f"{count:,}" for count in counts),
             ]
         )
-    return table(rows) + _rest(len(models) - 4 * _MOST_ROWS)
+    return table(rows) + _rest(len(models) - _MOST_MODELS)
 
 
 def _latency(models: list[Row]) -> list[str]:
     columns = ("done", "p50_ns", "p95_ns", "p99_ns", "reloads", "reload_ns")
     rows = [["model", *map(label, columns)]]
-    for model in models[: 4 * _MOST_ROWS]:
+    for model in models[:_MOST_MODELS]:
         rows.append([model["model"], *(format_figure(name, model[name]) for name in columns)])
-    return table(rows) + _rest(len(models) - 4 * _MOST_ROWS)
+    return table(rows) + _rest(len(models) - _MOST_MODELS)
 
 
 def _budget(budget: Row) -> list[str]:

@@ -10,8 +10,11 @@ from typing import Annotated, Any
 
 import typer
 
-from explorer.cli.scenarios import Source, load_scenario, split_setting
-from explorer.cli.terminal import INTERRUPTED, AsJson, save_table, say, say_json, table, warn
+from explorer.analysis.outcome import format_figure, label
+from explorer.analysis.summary import records
+from explorer.cli.outputs import Outputs
+from explorer.cli.scenarios import Source, inputs_of, load_scenario, split_setting
+from explorer.cli.terminal import INTERRUPTED, AsJson, say, say_json, table, warn
 from explorer.errors import InputError
 
 _SHOWN = ("failures", "evictions", "reloads", "reload_ns", "dropped", "p95_ns")
@@ -45,24 +48,24 @@ def sweep(
 ) -> None:
     """Run a scenario at every point of a grid of settings."""
     from explorer import whatif
-    from explorer.analysis.summary import records
 
     grid = _grid(settings or [])
     scenario = load_scenario(source, None)
-    with _cluster(scheduler) as executor, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "interrupted")
-        frame = whatif.sweep(scenario, grid, seeds=seeds, executor=executor, workers=workers)
     varied = [key for key, values in grid.items() if isinstance(values, list)]
-    frame = frame.drop(columns=[key for key in grid if key not in varied])
-    if len(frame) and (frame["error"] != "").all():
-        raise InputError(frame["error"][0])
-    rows = records(frame)
-    if as_json:
-        say_json({"points": frame.attrs["points"], "rows": rows})
-    else:
-        say(_lines([*varied, *(["seed"] if seeds else [])], rows))
-    if out is not None:
-        save_table(frame, out, source=Path(source))
+    with Outputs(inputs_of(source, scenario), out) as outputs:
+        with _cluster(scheduler) as executor, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "interrupted")
+            frame = whatif.sweep(scenario, grid, seeds=seeds, executor=executor, workers=workers)
+        frame = frame.drop(columns=[key for key in grid if key not in varied])
+        if len(frame) and (frame["error"] != "").all():
+            raise InputError(frame["error"][0])
+        if len(frame):  # an earlier table is worth more than an empty one
+            outputs.save_table(out, lambda: frame)
+        rows = records(frame)
+        if as_json:
+            say_json({"points": frame.attrs["points"], "rows": rows})
+        else:
+            say(_lines([*varied, *(["seed"] if seeds else [])], rows))
     if len(frame) < frame.attrs["points"]:
         warn(f"Interrupted: {len(frame):,} of {frame.attrs['points']:,} points finished.")
         raise typer.Exit(INTERRUPTED)
@@ -106,8 +109,6 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
 
 
 def _lines(keys: list[str], rows: list[dict[str, Any]]) -> list[str]:
-    from explorer.analysis.outcome import format_figure, label
-
     names = [*_SHOWN, "peak_reserved_bytes"]
     cells = [[*keys, *map(label, names)]]
     cells += [

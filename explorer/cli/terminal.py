@@ -1,4 +1,4 @@
-"""What the commands share: safe text, tables, JSON, files and progress."""
+"""What the commands share: safe text, tables, JSON and progress."""
 
 import json
 import re
@@ -7,25 +7,14 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from io import BytesIO
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-
-from explorer.errors import InputError
-from explorer.units import parse_path
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 INTERRUPTED = 130
 _WIDTH = 98
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
-Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Write the trace there, as CSV files.")
-]
 
 # Control characters, and those that change the direction of the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -51,32 +40,6 @@ def say_json(data: dict[str, Any]) -> None:
 
 def wrapped(text: str) -> list[str]:
     return textwrap.wrap(printable(text), _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-
-
-def save(content: bytes, path: Path, *, source: Path) -> None:
-    """Write a file whole or not at all, and never over the `source` that it was made from."""
-    target = parse_path(path).resolve()
-    if target == parse_path(source).resolve():
-        raise InputError(f"{path}: that is the input; choose another name")
-    unfinished = target.parent / f".{target.name}.unfinished"
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            unfinished.write_bytes(content)
-            unfinished.replace(target)
-        finally:
-            unfinished.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write there: {error.strerror}") from None
-    warn(f"Wrote {path}")
-
-
-def save_table(frame: "pd.DataFrame", path: Path, *, source: Path) -> None:
-    from explorer.trace.export import write_csv
-
-    buffer = BytesIO()
-    write_csv(frame, buffer)
-    save(buffer.getvalue(), path, source=source)
 
 
 def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
@@ -110,11 +73,20 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
 
 
 @contextmanager
+def working(label: str) -> Iterator[None]:
+    """Shows `label` on a terminal, during work that cannot say how far it is."""
+    from tqdm import tqdm
+
+    with tqdm(desc=printable(label), bar_format="{desc}...", leave=False, disable=None):
+        yield
+
+
+@contextmanager
 def run_counter() -> Iterator[Callable[[int], object]]:
     """A `progress(runs)` callback, for a search that does not know how many it will need."""
     from tqdm import tqdm
 
-    with tqdm(desc="Searching", unit=" runs", delay=0.5, leave=False, disable=None) as counter:
+    with tqdm(desc="Searching", unit=" runs", leave=False, disable=None) as counter:
         yield lambda _: counter.update()
 
 

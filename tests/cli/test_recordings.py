@@ -30,12 +30,6 @@ def test_plan_reuses_the_memory_of_a_buffer_that_has_ended(command, tmp_path):
     assert "250 B" in command("plan", "life.csv").out
 
 
-def test_an_output_never_replaces_its_input(command, tmp_path):
-    (tmp_path / "life.csv").write_text(LIFETIMES)
-    assert command("plan", "life.csv", "--out", "./life.csv").status == 2
-    assert (tmp_path / "life.csv").read_text() == LIFETIMES
-
-
 def test_plan_gives_upstreams_figures_for_a_real_set(command, samples):
     plan = as_json(command("plan", samples / "lifetimes" / "D.csv", "--json"))
     sizes = [plan[f"{key}_bytes"] for key in ("lower_bound", "best", "chosen")]

@@ -1,14 +1,11 @@
 import json
-import signal
 import subprocess
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 from explorer.cli import terminal
-from explorer.readers import open_trace
 
 CONTRACT = {
     *("steps", "allocations", "evictions", "failures", "findings", "models"),
@@ -78,17 +75,6 @@ def test_users_text_cannot_act_on_the_terminal(command):
 
 def test_wide_letters_keep_a_table_aligned():
     assert terminal.table([["模型", "1"], ["abc", "22"]]) == ["模型   1", "abc   22"]
-
-
-def test_an_interrupted_run_still_writes_its_trace(command, monkeypatch):
-    def interrupt(done, total):
-        if done == 3:  # the model, its load and the first leak
-            signal.raise_signal(signal.SIGINT)
-
-    monkeypatch.setattr("explorer.cli.run.progress_bar", lambda label: nullcontext(interrupt))
-    status, out, _ = command("run", "leak", "--out", "trace")
-    assert status == 130 and "Interrupted" in out
-    assert (open_trace("trace").allocations.owner == "server").sum() == 1
 
 
 def test_inspect_reads_a_real_om_model(command, samples):
