@@ -19,6 +19,10 @@ from explorer.units import format_count, format_duration
 from explorer.whatif.trial_run import run_without_findings
 
 MAX_RUNS = 720  # the numberings of six models
+_LISTED_ONLY = (
+    "only models listed under `models` can be renumbered, so move those of `add` steps there, "
+    "with `compile: false`"
+)
 
 Order = tuple[str, ...]  # model names by ascending graph id
 
@@ -77,7 +81,7 @@ def renumber(
     if search.cost(best) == search.before:
         ids, result = search.present_ids, search.scenario
     else:
-        ids, result = {name: id for id, name in enumerate(best)}, search.numbered(best)
+        ids, result = _ids(best), search.numbered(best)
     return Renumbering(ids, search.before, search.cost(best), exact, search.runs, result)
 
 
@@ -90,9 +94,9 @@ class _Search:
         self._progress = progress
         self._known: list[tuple[set[tuple[str, str]], Cost]] = []
         trace = run_without_findings(scenario)
-        defined = trace.definitions.sort_values(["device", "graph_id"], kind="stable")
-        self.present_ids = dict(zip(defined["name"], defined["graph_id"].tolist(), strict=True))
+        self.present_ids = _graph_ids(trace)
         self.present: Order = tuple(self.present_ids)
+        defined = trace.definitions.sort_values("graph_id")
         self.by_device = [list(rows["name"]) for _, rows in defined.groupby("device")]
         asked = trace.requests["model"].value_counts()
         self.busiest_last = tuple(sorted(self.present, key=lambda name: asked.get(name, 0)))
@@ -106,26 +110,37 @@ class _Search:
         try:
             return self.scenario.with_settings({f"models.{x}.id": id for id, x in enumerate(order)})
         except InputError as error:
-            raise InputError(
-                f"only models listed under `models` can be renumbered, so move those of `add` "
-                f"steps there, with `compile: false` ({error})"
-            ) from None
+            raise InputError(f"{_LISTED_ONLY} ({error})") from None
 
     def cost(self, order: Order) -> Cost:
-        rank = {name: index for index, name in enumerate(order)}
+        rank = _ids(order)
         for comparisons, cost in self._known:
             if all(rank[victim] < rank[spared] for victim, spared in comparisons):
                 return cost
-        return self._learn(order, run_without_findings(self.numbered(order)))
+        trace = run_without_findings(self.numbered(order))
+        # A setting for an added model named "0", or "A" beside "a", lands on a listed one.
+        if _graph_ids(trace) != rank:
+            raise InputError(_LISTED_ONLY)
+        return self._learn(order, trace)
 
     def _learn(self, order: Order, trace: Trace) -> Cost:
         served = service(trace)
         cost = Cost(len(failures(trace)), served.reload_ns, served.reloads)
-        rank = {name: index for index, name in enumerate(order)}
+        rank = _ids(order)
         self._known.append(({(a, b) for a, b in _choices(trace) if rank[a] < rank[b]}, cost))
         if self._progress:
             self._progress(self.runs)
         return cost
+
+
+def _ids(order: Order) -> dict[str, int]:
+    return {name: id for id, name in enumerate(order)}
+
+
+def _graph_ids(trace: Trace) -> dict[str, int]:
+    """Device by device, and ascending within each."""
+    defined = trace.definitions.sort_values(["device", "graph_id"])
+    return dict(zip(defined["name"], defined["graph_id"].tolist(), strict=True))
 
 
 def _choices(trace: Trace) -> Iterator[tuple[str, str]]:

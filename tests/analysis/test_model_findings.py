@@ -63,6 +63,16 @@ def test_thrashing_counts_reloads_against_lru():
     assert "lru would have made 8 reloads (about 8.00 s)" in finding.message
 
 
+@pytest.mark.parametrize(
+    ("eviction", "blame"),
+    [("graph_id", "GE evicts the lowest graph id"), ("largest", "The order is largest")],
+)
+def test_thrashing_blames_the_order_that_was_in_force(eviction, blame):
+    # The models are of one size, and among equals the lowest id goes: the same 9 reloads.
+    message = only(three_models("abac" * 5, eviction=eviction), "thrashing").message
+    assert "9 reloads" in message and blame in message and "would have made 8" in message
+
+
 @pytest.mark.parametrize(("order", "memory"), [("abac" * 5, "40 GiB"), ("abacab", "32 GiB")])
 def test_room_for_all_or_a_few_reloads_is_no_thrashing(order, memory):
     assert kinds(three_models(order, memory)) == []

@@ -86,9 +86,10 @@ def test_each_device_is_ordered_on_its_own():
     assert (result.before.reloads, result.after.reloads, result.exact) == (1, 0, True)
 
 
-def test_a_model_that_a_step_adds_is_refused_with_the_remedy():
+@pytest.mark.parametrize("name", ["c", "0", "A"])  # as settings, the last two would mean "a"
+def test_a_model_that_a_step_adds_is_refused_with_the_remedy(name):
     late = scenario({"a": 13, "b": 11}, "aba").with_steps(
-        [{"add": {"name": "c", "weights": "11 GiB"}}, {"run": "c"}, {"run": "a"}]
+        [{"add": {"name": name, "weights": "11 GiB"}}, {"run": name}, {"run": "a"}]
     )
     with pytest.raises(ex.InputError, match="move those of `add` steps"):
         renumber(late)

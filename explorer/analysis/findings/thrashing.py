@@ -37,7 +37,8 @@ def thrashing(trace: Trace) -> Iterator[Finding]:
 
 def _against_lru(trace: Trace, device: int, rows: pd.DataFrame) -> str:
     cure = "the models in use do not fit together"
-    if trace.settings.get("executor", {}).get("eviction") == "lru":
+    order = trace.settings.get("executor", {}).get("eviction", "graph_id")
+    if order == "lru":
         return f"The order is lru already: {cure}."
     counts = lru_reloads(trace, device)
     models = trace.models[trace.models["device"] == device]
@@ -49,5 +50,7 @@ def _against_lru(trace: Trace, device: int, rows: pd.DataFrame) -> str:
     time = sum(count * typical.get(name, 0) for name, count in counts.items())
     outcome = f"{format_count(counts.total(), 'reload')} (about {format_duration(time)})"
     if counts.total() < len(rows):
-        return f"GE evicts the lowest graph id, however busy; lru would have made {outcome}."
+        by_id = order == "graph_id"
+        now = "GE evicts the lowest graph id, however busy" if by_id else f"The order is {order}"
+        return f"{now}; lru would have made {outcome}."
     return f"lru would do no better, with {outcome}: {cure}."
