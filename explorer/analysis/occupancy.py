@@ -102,7 +102,7 @@ def _changes(steps: int, held: Iterable[Holdings]) -> Ints:
     changed = np.zeros(steps + 1, dtype=bool)
     changed[0] = True
     for first, last, _ in held:
-        changed[first + 1] = changed[last[last != NEVER] + 1] = True
+        changed[first[first < steps] + 1] = changed[last[last < steps] + 1] = True
     return np.flatnonzero(changed) - 1
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from explorer.analysis.ordering import Ordering
 from explorer.analysis.rows import NEVER, Ints, Mask, among, ints
-from explorer.analysis.searches import latest, starts, take
+from explorer.analysis.searches import latest, matches, starts, take
 from explorer.trace import Trace
 
 COLUMNS = ["step", "way", "allocation", "task", "issued_step", "end_step", "other"]
@@ -126,14 +126,14 @@ class _Search:
             touches = touches.plus(level)
         touches = touches.rows(self._pooled[touches.scope]).outermost(last=False)
         old, new = self._successors(loose, touches)
-        pair, use = _matches(old, loose.scope)
+        pair, use = matches(old, loose.scope)
         uses, new = loose.rows(use), new[pair]
 
         unmapped = ~self._pooled[new]
         unmapped[unmapped] = ~self._order.before(uses.end[unmapped], self._freed[new[unmapped]])
         yield from self._report("released", uses, unmapped, self._freed[new], new)
 
-        pair, touch = _matches(new, touches.scope)
+        pair, touch = matches(new, touches.scope)
         rival = (touches.actor[touch] != uses.actor[pair]) & (touches.start[touch] < NEVER)
         pair, touch = pair[rival], touch[rival]
         clash = np.zeros(len(new), dtype=bool)
@@ -248,11 +248,3 @@ class _Vacated:
             zip(*pieces, strict=True) if pieces else ((), (), ())
         )
         return former
-
-
-def _matches(keys: Ints, ascending: Ints) -> tuple[Ints, Ints]:
-    """Every pair of positions at which the two arrays are equal."""
-    low = np.searchsorted(ascending, keys)
-    counts = np.searchsorted(ascending, keys, side="right") - low
-    left = np.repeat(np.arange(len(keys)), counts)
-    return left, np.arange(len(left)) + (low - np.cumsum(counts) + counts)[left]

@@ -30,3 +30,11 @@ def starts(*keys: Ints) -> Mask:
     for key in keys:
         first[1:] |= key[1:] != key[:-1]
     return first
+
+
+def matches(keys: Ints, ascending: Ints) -> tuple[Ints, Ints]:
+    """Every pair of positions at which the two arrays are equal."""
+    low = np.searchsorted(ascending, keys)
+    counts = np.searchsorted(ascending, keys, side="right") - low
+    left = np.repeat(np.arange(len(keys)), counts)
+    return left, np.arange(len(left)) + (low - np.cumsum(counts) + counts)[left]

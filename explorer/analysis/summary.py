@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from explorer.analysis.budget import device_budget
@@ -93,7 +94,7 @@ def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
     """A frame's rows as JSON data, with None for what is unknown."""
     if frame.empty:
         return []
-    columns = (column.to_numpy(object, na_value=None).tolist() for _, column in frame.items())
+    columns = (np.where(x.isna(), np.array(None), x.to_numpy(object)) for _, x in frame.items())
     names = frame.columns.tolist()
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 

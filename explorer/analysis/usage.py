@@ -57,7 +57,8 @@ def peak(rows: pd.DataFrame, steps: int, amount: str = "size_bytes") -> int:
 def is_reserved(trace: Trace, device: int) -> Mask:
     """Marks the allocations that this process took from the device."""
     blocks = trace.allocations
-    return (ints(blocks["device"]) == device) & among(blocks["layer"], "device", "driver_cache")
+    taken = among(blocks["layer"], "device", "driver_cache")
+    return np.asarray(taken & (ints(blocks["device"]) == device))
 
 
 def is_innermost(trace: Trace, device: int | None = None) -> Mask:

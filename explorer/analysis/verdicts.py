@@ -119,7 +119,7 @@ def _judge(symptom: Symptom) -> Explanation:
         line=symptom.line,
         device=symptom.figures.get("device"),
         request_bytes=symptom.figures.get("request"),
-        cannot_prove=(symptom.doubt, *result.cannot_prove)[not symptom.doubt :],
+        cannot_prove=tuple(filter(None, (symptom.doubt, *result.cannot_prove))),
     )
 
 

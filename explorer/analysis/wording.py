@@ -121,10 +121,7 @@ WORDING: dict[str, tuple[str, str]] = {
         "An event marks a point in one stream, for other streams or threads to wait for.",
     ),
     "destroy_event": ("{name} destroys {detail}", "Nothing can record it or wait for it now."),
-    "submit": (
-        "{who} queues {name} on stream {stream}",
-        _QUEUED,
-    ),
+    "submit": ("{who} queues {name} on stream {stream}", _QUEUED),
     "task_start": ("Stream {stream} starts {name}", "This {detail} task is now first in line."),
     "task_end": ("Stream {stream} finishes {name}", "The {detail} task is done; the next may run."),
     "task_start communication": ("The collective {name} starts", "Cards exchange data (HCCL)."),

@@ -29,7 +29,7 @@ def is_final(trace: Trace, resource: str, step: int, no_evictions: bool) -> bool
     residents = live_at(stays, step)
     if pd.notna(failure["device"]):
         residents = residents[residents["device"] == failure["device"]]
-    holders = (getattr(trace, _HOLDERS[resource]), trace.neighbours)
+    holders = (trace[_HOLDERS[resource]], trace.neighbours)
     return residents.empty and not any(_is_race(trace, x, step, first_ready) for x in holders)
 
 

@@ -3,6 +3,7 @@
 import explorer as ex
 from explorer.errors import AclError
 from explorer.units import MiB
+from tests.analysis.runs import steps_of
 
 
 def kinds(sim):
@@ -16,9 +17,8 @@ def only(sim, kind):
     return finding
 
 
-def step_of(sim, kind, index=0):
-    log = sim.trace.log
-    return log.loc[log["kind"] == kind, "step"].iloc[index]
+def step_of(sim, kind):
+    return steps_of(sim.trace, kind)[0]
 
 
 def bare(memory="1 GiB", **figures):

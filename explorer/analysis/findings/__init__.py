@@ -30,7 +30,7 @@ KINDS = (
     "upstream_quirk",
 )
 
-# Each finder, and the log kinds without which it has nothing to find.
+# Each finder, and the log kinds of which it needs one to find anything; None if it always looks.
 _FINDERS = (
     (deadlocks, {"deadlock"}),
     (uses_after_free, {"free", "pool_free"}),

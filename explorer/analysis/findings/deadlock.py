@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from explorer.analysis.findings.exhaustion import holders
 from explorer.analysis.findings.finding import Finding, parties, repeats
@@ -59,7 +58,7 @@ class _Standstill:
         tasks = trace.tasks
         self._tasks = tasks = tasks[ints(tasks["submit_step"]) <= step]
         self._pending = tasks[ints(tasks["end_step"], NEVER) > step]
-        self._seen: dict[Actor, None] = {}
+        self._seen: set[Actor] = set()
         self._names: list[str] = []
 
     def explain(self) -> Finding:
@@ -80,7 +79,7 @@ class _Standstill:
     def _chain(self, actor: Actor | None) -> list[str]:
         sentences, chain = [], set()
         while actor is not None and actor not in self._seen:
-            self._seen[actor] = None
+            self._seen.add(actor)
             chain.add(actor)
             self._names.append(actor if isinstance(actor, str) else f"stream {actor}")
             sentence, actor = self._link(actor)
@@ -162,7 +161,7 @@ class _Standstill:
         return f", which no thread of {row['model']!r} is left to run", None
 
     def _unserved(self) -> str:
-        requests: pd.DataFrame = self._trace.requests
+        requests = self._trace.requests
         first, last = ints(requests["queued_step"]), ints(requests["finished_step"], NEVER)
         models = requests.loc[(first <= self._step) & (self._step < last), "model"]
         if len(models):

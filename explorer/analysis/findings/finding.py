@@ -46,7 +46,7 @@ def repeats(count: int) -> str:
 
 
 def listed(items: Iterable[str]) -> str:
-    """ "a, b and c", cut short after a few."""
+    """Joined as in "a, b and c", and cut short after a few."""
     texts = list(items)
     if len(texts) > _MAX_LISTED + 1:
         texts[_MAX_LISTED:] = [f"{len(texts) - _MAX_LISTED:,} more"]
