@@ -12,7 +12,7 @@ _LIMITS = {
     "steps": MAX_STEPS,
     "requests": MAX_REQUESTS,
     "kernels run": 1_000_000,  # each makes 4 to 15 rows
-    "kernels defined": 200_000,
+    "transformer layers": 2_048,
     "threads": 2_000,
     "names": 2_000_000,
 }

@@ -193,6 +193,7 @@ _TOWER = "anchors:\n- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in ran
         (MODELS + "traffic: {rate: 1000/ns, duration: 5 ns}", "one request a nanosecond"),
         (_GRAPH + "script: [run_graph: {graph: g0, steps: 500001}]", "1,000,000 kernels run"),
         (_GRAPH + _repeats(1, 501, step="{run_graph: {graph: g$i, steps: 1e3}}"), "1,000,000 k"),
+        (f"graphs: [&g {{transformer: {{layers: 256}}}}{', *g' * 8}]", "2,048 transformer layers"),
         (_DYNAMIC + _repeats(10_001, step="{run: d}"), "1,000,000 kernels run"),
         (_DYNAMIC + "traffic: {rate: 1, requests: 10001}", "1,000,000 kernels run"),
         (_repeats(10**6, step=f"{{launch: {{duration: 0, reads: {['x'] * 11}}}}}"), "10,000,000 s"),

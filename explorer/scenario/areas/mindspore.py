@@ -19,6 +19,7 @@ from explorer.units import parse_flag
 area = Area()
 
 _KIND, _NAME = "framework", "MindSpore"
+_ENTRY_KEYS = ("name", "somas", *GRAPH_KEYS)
 _graph = keys.named("graph")
 _stream_number = keys.parsed(parse_stream)
 
@@ -44,18 +45,24 @@ def _start(node: Node, scope: Scope) -> list[Action]:
 
 def _read_graphs(node: Node, scope: Scope) -> list[Action]:
     entries = values.items(node)
+    for entry in entries:  # before any is generated, which is the slow part
+        _count_layers(entry, scope)
     actions = []
     if entries and not scope.definitions[_KIND]:
         actions += _start(Node(None, node.origin, node.line), scope)
     return actions + [_read_graph(entry, scope) for entry in entries]
 
 
+def _count_layers(node: Node, scope: Scope) -> None:
+    if shape := values.keys(node, _ENTRY_KEYS).get("transformer"):
+        scope.count(shape, "transformer layers", GRAPH_KEYS["transformer"](shape).get("layers", 0))
+
+
 def _read_graph(node: Node, scope: Scope) -> Action:
-    given = values.keys(node, ["name", "somas", *GRAPH_KEYS], ["name"])
+    given = values.keys(node, _ENTRY_KEYS, ["name"])
     name = scope.define("graph", given.pop("name"))
     somas = "somas" in given and values.read(given.pop("somas"), parse_flag)
     graph = scope.definitions["graph"][name] = Graph(read_graph(node, name, given), somas)
-    scope.count(node, "kernels defined", graph.size)
     return scope.setup(node, "graph", name, lambda run: graph)
 
 
