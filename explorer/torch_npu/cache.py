@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import Counter
+from operator import itemgetter
 
 from explorer.torch_npu.chunks import Chunk, Pool
 from explorer.torch_npu.config import MIN_BLOCK, SEGMENT_UNIT, SMALL_LIMIT, UNLIMITED, Config
@@ -143,7 +144,6 @@ class Cache:
         limit = self.config.max_split_size
         if limit == UNLIMITED:
             return False
-        self.counts["oversize"] += 1
         wanted = max(size, limit)
         with self._driver.under_pressure("oversize"):
             oversize = [c for *_, c in pool.free[bisect_left(pool.free, (limit,)) :] if c.whole]
@@ -200,7 +200,7 @@ class Cache:
 
     @staticmethod
     def _lowest_gap(pool: Pool, size: int) -> Chunk | None:
-        for *_, gap in pool.unmapped:
+        for *_, gap in sorted(pool.unmapped, key=itemgetter(1)):
             start = gap.before if gap.before and not gap.before.used else gap
             room, chunk = start.size, start.after
             while room < size and chunk and not chunk.used:

@@ -60,35 +60,32 @@ class Pool:
     stream: int
     small: bool
     private: int
-    free: list[tuple[int, int, Chunk]] = field(default_factory=list)  # by size, then address
-    unmapped: list[tuple[int, int, Chunk]] = field(default_factory=list)  # by address
+    # Both by size, then address.
+    free: list[tuple[int, int, Chunk]] = field(default_factory=list)
+    unmapped: list[tuple[int, int, Chunk]] = field(default_factory=list)
 
     def add(self, chunk: Chunk) -> None:
-        if chunk.mapped:
-            insort(self.free, (chunk.size, chunk.address, chunk))
-        else:
-            insort(self.unmapped, (chunk.address, 0, chunk))
+        insort(self.free if chunk.mapped else self.unmapped, (chunk.size, chunk.address, chunk))
 
     def remove(self, chunk: Chunk) -> None:
-        if chunk.mapped:
-            del self.free[bisect_left(self.free, (chunk.size, chunk.address, chunk))]
-        else:
-            del self.unmapped[bisect_left(self.unmapped, (chunk.address, 0, chunk))]
+        listed = self.free if chunk.mapped else self.unmapped
+        del listed[bisect_left(listed, (chunk.size, chunk.address, chunk))]
 
     def merge_and_add(self, chunk: Chunk) -> None:
         """Add `chunk`, grown by those of its neighbours that are unused and mapped as it is."""
-        before, after = chunk.before, chunk.after
-        if before and not before.used and before.mapped == chunk.mapped:
-            self.remove(before)
+        before, after, mapped = chunk.before, chunk.after, chunk.mapped
+        listed = self.free if mapped else self.unmapped
+        if before and not before.used and before.mapped is mapped:
+            del listed[bisect_left(listed, (before.size, before.address, before))]
             chunk.address = before.address
             chunk.size += before.size
             chunk.before = before = before.before
             if before:
                 before.after = chunk
-        if after and not after.used and after.mapped == chunk.mapped:
-            self.remove(after)
+        if after and not after.used and after.mapped is mapped:
+            del listed[bisect_left(listed, (after.size, after.address, after))]
             chunk.size += after.size
             chunk.after = after = after.after
             if after:
                 after.before = chunk
-        self.add(chunk)
+        insort(listed, (chunk.size, chunk.address, chunk))

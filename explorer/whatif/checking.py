@@ -6,10 +6,19 @@ from dataclasses import dataclass, replace
 from math import gcd
 
 from explorer.errors import InputError
-from explorer.readers.snapshot import history as actions
 from explorer.readers.snapshot.fields import MAX_ADDRESS
 from explorer.readers.snapshot.geometry import changes
-from explorer.readers.snapshot.history import ACQUIRE, ALLOC, FREE, History, Span, collector_paused
+from explorer.readers.snapshot.history import (
+    ACQUIRE,
+    ALLOC,
+    FORCED_RELEASE,
+    FREE,
+    OOM,
+    RELEASE,
+    History,
+    Span,
+    collector_paused,
+)
 from explorer.torch_npu.chunks import Chunk, Pool, Segment
 from explorer.torch_npu.config import LARGE_SEGMENT, UNLIMITED, Config
 from explorer.units import GiB, MiB, format_size
@@ -59,7 +68,8 @@ class Checker(Player):
     def play(self) -> None:
         self._adopt_start()
         self.mark_start()
-        driver, previous = self.driver, -1
+        driver = self.driver
+        emptied: set[int] = set()  # by the present run of releases
         for action, span, _ in self.setup.history.events:
             if action == ALLOC:
                 chunk = self.allocate(span, self.allocations)
@@ -79,17 +89,19 @@ class Checker(Player):
                 self.free(span)
             elif action == ACQUIRE:
                 driver.offers.setdefault(span.stream, span)
-            elif action == actions.RELEASE or action == actions.FORCED_RELEASE:
+            elif action in (RELEASE, FORCED_RELEASE):
                 driver.release_action = action
                 driver.offers.clear()
                 if span.kind == "segment":
                     self._release(span)
-                elif previous != action or span.private:
+                elif span.private not in emptied:
+                    emptied.add(span.private)
                     self.cache.release_cached(span.private)
-            elif action == actions.OOM:
+            elif action == OOM:
                 message = f"The recording ran out of memory for {format_size(span.size)}."
                 self.fail(span, span.size, self.allocations, message)
-            previous = action
+            if emptied and action not in (RELEASE, FORCED_RELEASE):
+                emptied.clear()
 
     def _pool(self, span: Span) -> Pool:
         return self.cache.pool(bool(span.small), span.stream, span.private)
@@ -103,7 +115,7 @@ class Checker(Player):
     def _adopt_start(self) -> None:
         history = self.setup.history
         blocks = [span for span in history.start if span.kind == "block"]
-        runs: dict[Pool, list[list[int]]] = {}
+        runs: dict[Pool, list[list[int]]] = {}  # the address and size of adjoining pages
         for span in history.start:
             if span.kind == "segment" and span.size:
                 segment = Segment(self._pool(span), span.address, span.size)
@@ -114,9 +126,8 @@ class Checker(Player):
                     mapped[-1][1] += span.size
                 else:
                     mapped.append([span.address, span.size])
-        for pool, base in self._bases(
-            {pool: mapped[0][0] for pool, mapped in runs.items()}
-        ).items():
+        lowest = {pool: mapped[0][0] for pool, mapped in runs.items()}
+        for pool, base in self._bases(lowest).items():
             size = sum(runs[pool][-1]) - base + self.cache.reservation_size(pool)
             segment = Segment(pool, base, size, self.setup.config.page_size(pool.small))
             rest: Chunk | None = Chunk(segment, base, size, mapped=False)

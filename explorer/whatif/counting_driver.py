@@ -2,14 +2,13 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from explorer.errors import LimitError
 from explorer.readers.snapshot.fields import MAX_ADDRESS
-from explorer.readers.snapshot.history import ACQUIRE, FORCED_RELEASE, Event, Kind, Span
-from explorer.readers.snapshot.rebuilding import MAX_ENTRIES
+from explorer.readers.snapshot.history import FORCED_RELEASE, Span
 from explorer.torch_npu.chunks import Pool, Segment
 from explorer.torch_npu.config import SEGMENT_UNIT
 from explorer.torch_npu.driver import Pressure
 from explorer.units import TiB, round_up
+from explorer.whatif.replay_tape import Tape
 
 
 class CountingDriver:
@@ -18,8 +17,7 @@ class CountingDriver:
     def __init__(self, limit: int, first_address: int = 16 * TiB, *, record: bool = False) -> None:
         self.free_bytes = limit
         self.offers: dict[int, Span] = {}  # by stream
-        self.events: list[Event] | None = [] if record else None
-        self.spans: dict[tuple[Segment, int], Span] = {}  # only while recording
+        self.tape = Tape() if record else None
         self.release_action = FORCED_RELEASE
         self._next = round_up(first_address, SEGMENT_UNIT)
 
@@ -46,23 +44,13 @@ class CountingDriver:
 
     def acquire(self, segment: Segment, address: int, size: int) -> None:
         self.free_bytes -= size
-        if self.events is not None:
-            pool, step = segment.pool, segment.page_size or size or 1
-            if len(self.events) + size // step > MAX_ENTRIES:
-                raise LimitError(f"the replay's trace would pass {MAX_ENTRIES:,} steps")
-            kind: Kind = "pages" if segment.page_size else "segment"
-            for start in range(address, address + size, step):
-                length = min(step, address + size - start)
-                span = Span(kind, start, length, length, pool.stream, small=pool.small)
-                self.spans[segment, start] = span
-                self.events.append((ACQUIRE, span, None))
+        if self.tape:
+            self.tape.acquire(segment, address, size)
 
     def unmap(self, segment: Segment, address: int, size: int) -> None:
         self.free_bytes += size
-        if self.events is not None:
-            for start in range(address, address + size, segment.page_size or size or 1):
-                if span := self.spans.pop((segment, start), None):
-                    self.events.append((self.release_action, span, None))
+        if self.tape:
+            self.tape.release(segment, address, size, self.release_action)
 
     def under_pressure(self, pressure: Pressure) -> AbstractContextManager[object]:
         return nullcontext()

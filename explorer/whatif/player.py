@@ -40,6 +40,10 @@ class Setup:
     memory: int | None = None  # what the pool can get
     total: int | None = None  # what the device reports, of which a fraction is taken
 
+    @property
+    def capacity(self) -> int | None:
+        return self.memory if self.total is None else self.total
+
 
 class Player:
     """Predicts blindly: it reads the sizes and order of requests, and places them all anew."""
@@ -47,13 +51,12 @@ class Player:
     def __init__(self, setup: Setup, driver: CountingDriver) -> None:
         self.setup = setup
         self.driver = driver
-        self.cache = Cache(setup.config, driver, setup.total or setup.memory or MAX_MEMORY)
+        capacity = MAX_MEMORY if setup.capacity is None else setup.capacity
+        self.cache = Cache(setup.config, driver, capacity)
         self.failure: Failure | None = None
-        self.stopped = False  # by a failure that the recorded program did not have
         self.allocations = 0
+        self._tape = driver.tape
         self._chunks: dict[Span, Chunk] = {}
-        self._copies: dict[Span, Span] = {}  # the blocks of the replay's own trace
-        self._start: list[Span] = []
 
     @classmethod
     def run(cls, setup: Setup, *, record: bool = False) -> "Player":
@@ -68,7 +71,7 @@ class Player:
             if span.kind == "block" and not self.allocate(span, None):
                 return
         self.mark_start()
-        previous = -1
+        emptied: set[int] = set()  # by the present run of releases, which stands for one call
         for action, span, _ in self.setup.history.events:
             if action == ALLOC:
                 if not self.allocate(span, self.allocations):
@@ -76,57 +79,44 @@ class Player:
                 self.allocations += 1
             elif action == FREE:
                 self.free(span)
-            elif action == RELEASE and (previous != RELEASE or span.private):
+            elif action == RELEASE and span.private not in emptied:
+                emptied.add(span.private)
                 self.empty_cache(span.private)
             elif action == OOM:
                 self._try_again(span)
-            previous = action
+            if emptied and action != RELEASE:
+                emptied.clear()
 
     def history(self) -> History:
         """What the model did. It needs a run with `record`."""
-        setup = self.setup
-        events = self.driver.events or []
-        return History(setup.history.device, self._start, events, setup.total or setup.memory)
+        setup, tape = self.setup, self._tape
+        assert tape
+        return History(setup.history.device, tape.start, tape.events, setup.capacity)
 
     def mark_start(self) -> None:
-        """Make everything so far the starting state of the replay's trace."""
-        if self.driver.events:
-            self._start = [span for _, span, _ in self.driver.events]
-            self._start.sort(key=lambda span: span.kind == "block")
-            self.driver.events.clear()
+        if self._tape:
+            self._tape.mark_start()
 
     def allocate(self, span: Span, number: int | None) -> Chunk | None:
-        size = self.setup.config.block_size(span.requested, self.setup.padding)
+        setup = self.setup
+        size = setup.config.block_size(span.requested, setup.padding)
         chunk = self.cache.allocate(size, span.stream, span.private)
         if chunk is None:
             self.fail(span, size, number)
-            self.stopped = True
         else:
             self.lend(span, chunk)
         return chunk
 
     def lend(self, span: Span, chunk: Chunk) -> None:
         self._chunks[span] = chunk
-        if self.driver.events is not None:
-            segment = chunk.segment
-            copy = self._copies[span] = Span(
-                "block",
-                chunk.address,
-                chunk.size,
-                span.requested,
-                span.stream,
-                span.owner,
-                span.purpose or "tensor",
-            )
-            if not segment.page_size:
-                copy.parent = self.driver.spans[segment, segment.address]
-            self.driver.events.append((ALLOC, copy, None))
+        if self._tape:
+            self._tape.allocate(span, chunk)
 
     def free(self, span: Span) -> None:
         if chunk := self._chunks.pop(span, None):
             self.cache.free(chunk)
-            if self.driver.events is not None:
-                self.driver.events.append((FREE, self._copies.pop(span), None))
+            if self._tape:
+                self._tape.free(span)
 
     def empty_cache(self, private: int) -> None:
         self.driver.release_action = RELEASE
@@ -142,9 +132,8 @@ class Player:
         self.failure = self.failure or Failure(
             number, span.owner, size, cache.reserved, idle, message
         )
-        if driver.events is not None:
-            request = Span("request", 0, size, size, span.stream, span.owner, message)
-            driver.events.append((OOM, request, None))
+        if self._tape:
+            self._tape.fail(span, size, message)
 
     def _try_again(self, request: Span) -> None:
         """A request that failed when recorded. Its life is unknown, so it is freed at once."""

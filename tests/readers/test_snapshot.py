@@ -132,6 +132,12 @@ def test_timed_devices_are_interleaved(tmp_path):
     assert (log["device"].tolist(), log["time_ns"].tolist()) == ([0, 2, 0], [0, 4000, 9000])
 
 
+def test_devices_that_share_one_list_of_entries_each_get_it(tmp_path):
+    entries = [entry("alloc", 0, 8)]
+    trace = read_snapshot(save(tmp_path, [], entries, entries))
+    assert trace.allocations["device"].tolist() == [0, 1]
+
+
 def test_a_deferred_free_ends_the_block_only_when_completed(tmp_path):
     asked, done = freed(0, 8)
     entries = [entry("alloc", 0, 8), asked, entry("alloc", 512, 8), done]

@@ -55,10 +55,31 @@ def test_a_bad_file_gets_one_message_with_its_name(tmp_path, data, cause):
         read_snapshot(path)
 
 
-def test_a_wrong_field_is_named_with_its_place(tmp_path):
-    path = save(tmp_path, [], [], [entry("alloc", 0, 8), entry("alloc", 512, "8")])
-    with pytest.raises(InputError, match="device 1: entry 1: 'size' is not a whole number"):
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("size", "8", "is not a whole number"),
+        ("size", 2**51, "is above the limit"),
+        ("addr", -1, "is not a whole number"),
+        ("addr", 2**63, "is above the limit"),
+        ("block_size", None, "is not a whole number"),
+        ("stream", True, "is not a whole number"),
+        ("time_us", None, "is not a whole number"),
+        ("time_us", 2**54, "is above the limit"),
+    ],
+)
+def test_a_wrong_field_is_named_with_its_place(tmp_path, key, value, cause):
+    path = save(tmp_path, [], [], [entry("alloc", 0, 8), entry("alloc", 512, 8) | {key: value}])
+    with pytest.raises(InputError, match=f"device 1: entry 1: '{key}' {cause}"):
         read_snapshot(path)
+
+
+def test_an_entry_can_hold_a_tuple_of_numbers_and_no_other(tmp_path):
+    entries = [entry("alloc", 512 * n, 8, stream=0, pool_id=(n, 0)) for n in range(4)]
+    assert len(read_snapshot(save(tmp_path, [], entries)).allocations) == 4
+    entries[-1]["pool_id"] = ((3, 0), 0)
+    with pytest.raises(InputError, match="value that no snapshot has"):
+        read_snapshot(save(tmp_path, [], entries))
 
 
 def test_shared_references_cannot_multiply(tmp_path):

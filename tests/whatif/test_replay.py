@@ -100,7 +100,8 @@ def test_less_memory_brings_a_retry_and_then_a_failure(tmp_path):
     assert tight.unconfirmed == ("releasing the cache and retrying",)
     assert (short.failure.allocation, short.failure.owner) == (1, "train.py:7 step")
     assert short.trace.errors["message"].tolist() == [short.failure.message]
-    assert "runs out under each" in recommend(snapshot, "38 MiB").message
+    advice = recommend(snapshot, "38 MiB")
+    assert advice.best is None and "runs out under each" in advice.message
 
 
 @pytest.mark.parametrize(
@@ -142,6 +143,26 @@ def test_a_private_pool_is_cached_apart(tmp_path):
     result = replay(save(tmp_path, segments, entries), "")
     assert (result.check.addresses_matched, result.peak_reserved_bytes) == (2, 4 * MiB)
     assert result.unconfirmed == ("private pools",)
+
+
+@pytest.mark.parametrize(
+    ("acquire", "release", "conf"),
+    [("segment_alloc", "segment_free", ""), ("segment_map", "segment_unmap", EXPANDABLE)],
+)
+def test_a_run_of_releases_empties_every_pool_that_it_touches(tmp_path, acquire, release, conf):
+    entries, pools = [], {0: (1, 0), 2**40: (0, 0)}
+    for offset, pool in pools.items():
+        entries += [entry(acquire, offset, 2 * MiB, pool_id=pool), entry("alloc", offset, 8)]
+        entries += freed(offset, 8)
+    path = save(tmp_path, [], entries + [entry(release, offset, 2 * MiB) for offset in pools])
+    for result in (replay(path), replay(path, conf)):
+        assert (result.peak_reserved_bytes, result.final_reserved_bytes) == (4 * MiB, 0)
+
+
+def test_no_memory_at_all_is_not_taken_for_unlimited(tmp_path):
+    result = replay(growing(tmp_path), memory=0)
+    assert "0 bytes total capacity" in result.failure.message
+    assert result.trace.devices["total_bytes"].tolist() == [0]
 
 
 def test_settings_that_the_file_does_not_state_are_inferred(tmp_path):

@@ -6,6 +6,7 @@ from explorer.errors import InputError, LimitError
 from explorer.units import MAX_SIZE
 
 MAX_ADDRESS = 2**62
+MAX_ENTRIES = 10_000_000
 
 Record = dict[Any, Any]
 
@@ -48,6 +49,26 @@ def stream_of(source: Record) -> int:
     if type(value) is not int:
         raise InputError("'stream' is not a whole number")
     return value
+
+
+def block_figures(entry: Record) -> tuple[int, int, int, int]:
+    """An entry's address, block size, request and stream. Only our exports have a block size."""
+    address, size = entry.get("addr"), entry.get("block_size", 0)
+    requested, stream = entry.get("size"), entry.get("stream", 0)
+    if (
+        (type(address) is int and 0 <= address <= MAX_ADDRESS)
+        and (type(size) is int and 0 <= size <= MAX_SIZE)
+        and (type(requested) is int and 0 <= requested <= MAX_SIZE)
+        and type(stream) is int
+    ):
+        return address, size, requested, stream
+    # The same checks, more slowly, to name the field that is wrong.
+    return (
+        number(entry, "addr", MAX_ADDRESS),
+        number(entry, "block_size", default=0),
+        number(entry, "size"),
+        stream_of(entry),
+    )
 
 
 class PrivatePools:

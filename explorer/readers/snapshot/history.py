@@ -24,7 +24,7 @@ class Span:
     requested: int
     stream: int
     owner: str = ""
-    purpose: str = ""
+    purpose: str = ""  # of a request that failed in a replay: the message
     small: bool | None = None
     private: int = 0  # the number of its private pool; 0 for the common ones
     parent: "Span | None" = None

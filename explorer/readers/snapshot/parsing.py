@@ -2,14 +2,23 @@
 
 import os
 from collections import Counter, defaultdict
+from pathlib import Path
 from typing import Any
 
 from explorer.analysis.snapshot_export import EXPORT_KEY
 from explorer.errors import InputError, LimitError, at
 from explorer.readers.snapshot import geometry
-from explorer.readers.snapshot.fields import PrivatePools, Record, items, number, record, text
+from explorer.readers.snapshot.fields import (
+    MAX_ENTRIES,
+    PrivatePools,
+    Record,
+    items,
+    number,
+    record,
+    text,
+)
 from explorer.readers.snapshot.history import History, Progress, Snapshot, collector_paused
-from explorer.readers.snapshot.rebuilding import MAX_ENTRIES, Rebuilder
+from explorer.readers.snapshot.rebuilding import Rebuilder
 from explorer.readers.snapshot.stacks import Stacks
 from explorer.readers.snapshot.unpickling import load_plain
 from explorer.torch_npu.config import PADDING
@@ -25,22 +34,28 @@ def load_snapshot(path: str | os.PathLike[str], progress: Progress | None = None
     """Parse a snapshot file. Only InputError comes out of a bad one, and no code is run."""
     file = parse_path(path)
     with at(file), collector_paused():
-        try:
-            if file.stat().st_size > MAX_FILE_SIZE:
-                raise LimitError(f"the file is above the limit of {format_size(MAX_FILE_SIZE)}")
-            data = file.read_bytes()
-        except OSError as error:
-            raise InputError(f"cannot be read: {error.strerror}") from None
-        return parse_snapshot(data, file.name, progress)
+        return _parse(*_unpickle(file), file.name, progress)
 
 
-def parse_snapshot(data: bytes, title: str, progress: Progress | None = None) -> Snapshot:
+def _unpickle(file: Path) -> tuple[Record, int]:
+    """The snapshot's outermost dictionary, and the file's size."""
+    try:
+        if file.stat().st_size > MAX_FILE_SIZE:
+            raise LimitError(f"the file is above the limit of {format_size(MAX_FILE_SIZE)}")
+        data = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
     top = load_plain(data)
     if type(top) is list and top and type(top[0]) is dict and "blocks" in top[0]:
         top = {"segments": top}  # what `memory_snapshot()` returns
     if type(top) is not dict or "segments" not in top:
         raise InputError("this pickle is not a memory snapshot: it has no 'segments'")
-    segments, traces = _by_device(top, len(data))
+    return top, len(data)
+
+
+def _parse(top: Record, file_size: int, title: str, progress: Progress | None) -> Snapshot:
+    segments, traces = _by_device(top, file_size)
+    top.pop("device_traces", None)  # so that an entry is freed once it has been read
     export = record(top[EXPORT_KEY]) if EXPORT_KEY in top else None
     stacks, pools = Stacks(export is not None), PrivatePools()
     done, total = 0, sum(map(len, traces.values()))
@@ -94,7 +109,8 @@ def _by_device(top: Record, file_size: int) -> tuple[dict[int, list[Any]], dict[
         raise LimitError(f"{count:,} entries and blocks are above the limit of {MAX_ENTRIES:,}")
     if count > file_size:
         raise LimitError(f"{file_size:,} bytes repeat themselves into {count:,} entries and blocks")
-    return segments, {device: entries for device, entries in enumerate(listed) if entries}
+    # Copies, since devices could share one list, and reading uses it up.
+    return segments, {device: entries.copy() for device, entries in enumerate(listed) if entries}
 
 
 def _origin(
@@ -130,7 +146,7 @@ def _notes(
             f"History begins mid-run. The starting state, with {format_count(older, 'block')}, was "
             "rebuilt by undoing it; when those were allocated is unknown."
         )
-    if entries and any(time is None for listed in events for *_, time in listed):
+    if entries and any(time is None for listed in events for _, _, time in listed):
         order = " Each device's entries follow those of the one before." if len(events) > 1 else ""
         notes.append(f"Entries have an order but no timestamps.{order}")
     if not stacks:

@@ -1,37 +1,47 @@
 """Pairs one device's entries into lives, and works out what was there before the first."""
 
-from bisect import bisect_left
 from collections import Counter
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
-from explorer.errors import InputError, LimitError, at
-from explorer.readers.snapshot import history
+from explorer.errors import InputError, at
 from explorer.readers.snapshot.fields import (
     MAX_ADDRESS,
     PrivatePools,
     Record,
+    block_figures,
     items,
     number,
     record,
     stream_of,
     text,
 )
-from explorer.readers.snapshot.history import ACQUIRE, ALLOC, DEFER, FREE, RELEASE, History, Span
+from explorer.readers.snapshot.history import (
+    ACQUIRE,
+    ALLOC,
+    DEFER,
+    FORCED_RELEASE,
+    FREE,
+    MARK,
+    OOM,
+    RELEASE,
+    History,
+    Span,
+)
+from explorer.readers.snapshot.pages import PageCuts
 from explorer.readers.snapshot.stacks import NO_STACK, Stack, Stacks
 
-MAX_ENTRIES = 10_000_000
 _MAX_TIME_US = 2**53
-# Pieces of mapped ranges: so many in any file, and so many more for each entry that maps or unmaps.
-_PIECES, _PIECES_PER_ENTRY = 500_000, 256
 _CONTRADICTION = "Entries that contradict the rest, as when recording was paused"
 _VANISHED = "Blocks and segments never freed, yet not in the final state"
 _OLDER = Stack("(before the recording)", "tensor")
 
 
 class Rebuilder:
-    """Whatever is freed, or there at the end, without having been made was there at the start."""
+    """Whatever is freed, or there at the end, without having been made was there at the start.
+
+    It uses up `entries`: each is dropped once read, and its memory serves the history.
+    """
 
     def __init__(
         self,
@@ -53,29 +63,42 @@ class Rebuilder:
         self._blocks: dict[int, Span | None] = {}
         self._memory: dict[int, Span | None] = {}
         self._workspaces: set[int] = set()
-        self._synthetic: list[tuple[str, int]] = []
+        self._synthetic: list[tuple[str, int]] = []  # entries that only restate a workspace
         self._releases: list[tuple[int, Stack]] = []  # the run of them that has just been read
 
     def read(self, start: int, count: int) -> int:
         """Take in some entries, and say how many there were."""
         entries = self._entries
-        batch, last = entries[start : start + count], len(entries) - 1
-        for index, entry in enumerate(batch, start):
-            if type(entry) is dict and entry.get("action") == "free_requested" and index < last:
-                # A third of all entries: the next completes it at once, and says all there is.
-                address, following = entry.get("addr"), entries[index + 1]
+        indexes, last = range(start, min(start + count, len(entries))), len(entries) - 1
+        for index in indexes:
+            entry = entries[index]
+            try:
+                action = (entry if type(entry) is dict else record(entry)).get("action")
                 if (
-                    type(address) is int
-                    and type(following) is dict
+                    action == "free_requested"
+                    and index < last
+                    and type(following := entries[index + 1]) is dict
                     and following.get("action") == "free_completed"
+                    and type(address := entry.get("addr")) is int
                     and following.get("addr") == address
                 ):
+                    continue  # a third of all entries: the next completes it, and says all there is
+                time = entry.get("time_us")
+                if not (type(time) is int and 0 <= time <= _MAX_TIME_US) and "time_us" in entry:
+                    number(entry, "time_us", _MAX_TIME_US)  # says what is wrong with it
+                if self._synthetic and self._synthetic.pop() == (action, entry.get("addr")):
                     continue
-            try:
-                self._read(entry if type(entry) is dict else record(entry))
+                if action == "alloc":
+                    self._allocate(entry, time)
+                elif action == "free_completed" or action == "free":
+                    self._free(entry, FREE, time)
+                else:
+                    self._read_rare(entry, action, time)
             except InputError as error:
                 raise type(error)(f"entry {index:,}: {error}") from None
-        return len(batch)
+            finally:
+                entries[index] = None
+        return len(indexes)
 
     def finish(self) -> History:
         unseen = {span for span in (*self._blocks.values(), *self._memory.values()) if span}
@@ -87,67 +110,40 @@ class Rebuilder:
         self._history.start.sort(key=lambda span: (span.kind == "block", span.address))
         return self._history
 
-    def _read(self, entry: Record) -> None:
-        action = entry.get("action")
-        time = number(entry, "time_us", _MAX_TIME_US) if "time_us" in entry else None
-        if self._synthetic and self._synthetic.pop() == (action, entry.get("addr")):
-            return
-        if action == "alloc":
-            self._releases.clear()
-            self._begin(self._blocks, self._block(entry, self._stacks.of(entry)), time)
-        elif action == "free_requested" or action == "free_completed" or action == "free":
-            self._free(entry, DEFER if action == "free_requested" else FREE, time)
+    def _read_rare(self, entry: Record, action: object, time: int | None) -> None:
+        if action == "free_requested":
+            self._free(entry, DEFER, time)
         elif action == "segment_alloc" or action == "segment_map":
             self._end_releases(self._stacks.of(entry))
             for span in self._entry_memory(entry, action == "segment_map"):
                 self._begin(self._memory, span, time)
         elif action == "segment_free" or action == "segment_unmap":
-            for span in self._entry_memory(entry, action == "segment_unmap"):
-                if known := self._memory.get(span.address) or self._older(self._memory, span):
-                    self._memory[span.address] = None
-                    self._releases.append((len(self._events), self._stacks.of(entry)))
-                    forced = entry.get("forced") is True
-                    self._events.append(
-                        (history.FORCED_RELEASE if forced else RELEASE, known, time)
-                    )
+            self._release(entry, action == "segment_unmap", time)
         elif action == "oom":
-            stack, size = self._stacks.of(entry), number(entry, "size")
-            self._end_releases(stack, failed=True)
-            request = Span("request", 0, size, size, stream_of(entry), stack.owner)
-            if "device_free" in entry:
-                request.device_free = number(entry, "device_free")
-            self._events.append((history.OOM, request, time))
+            self._fail(entry, time)
         elif action == "workspace_snapshot":
-            address, size = number(entry, "addr", MAX_ADDRESS), number(entry, "size")
-            self._synthetic = [("alloc", address), ("segment_alloc", address)]
-            self._workspaces.add(address)
-            span = Span(
-                "workspace", address, size, size, stream_of(entry), "torch_npu", "workspace"
-            )
-            self._history.start.append(span)
+            self._workspace(entry)
         elif action == "snapshot":
-            self._events.append((history.MARK, Span("mark", 0, 0, 0, 0), time))
+            self._events.append((MARK, Span("mark", 0, 0, 0, 0), time))
         elif text(entry, "action"):
             self._oddities["Entries of an unknown kind, skipped"] += 1
         else:
             raise InputError("'action' is missing")
 
+    def _allocate(self, entry: Record, time: int | None) -> None:
+        if self._releases:
+            self._releases.clear()
+        self._begin(self._blocks, self._block(entry, self._stacks.of(entry)), time)
+
     def _block(self, entry: Record, stack: Stack) -> Span:
-        span = Span(
-            "block",
-            number(entry, "addr", MAX_ADDRESS),
-            number(entry, "block_size") if "block_size" in entry else 0,  # our exports have it
-            number(entry, "size"),
-            stream_of(entry),
-            stack.owner,
-            stack.purpose,
-        )
+        address, size, requested, stream = block_figures(entry)
+        span = Span("block", address, size, requested, stream, stack.owner, stack.purpose)
         if "pool_id" in entry:
             span.private = self._pools.number(entry["pool_id"])
         return span
 
     def _begin(self, live: dict[int, Span | None], span: Span, time: int | None) -> None:
-        begin, end = (ALLOC, FREE) if span.kind == "block" else (ACQUIRE, history.FORCED_RELEASE)
+        begin, end = (ALLOC, FREE) if span.kind == "block" else (ACQUIRE, FORCED_RELEASE)
         if earlier := live.get(span.address):
             self._oddities[_CONTRADICTION] += 1
             self._events.append((end, earlier, time))
@@ -178,13 +174,37 @@ class Rebuilder:
             self._releases.clear()
         events.append((action, span, time))
 
+    def _release(self, entry: Record, expandable: bool, time: int | None) -> None:
+        action = FORCED_RELEASE if entry.get("forced") is True else RELEASE  # our exports say
+        for span in self._entry_memory(entry, expandable):
+            if known := self._memory.get(span.address) or self._older(self._memory, span):
+                self._memory[span.address] = None
+                self._releases.append((len(self._events), self._stacks.of(entry)))
+                self._events.append((action, known, time))
+
+    def _fail(self, entry: Record, time: int | None) -> None:
+        stack, size = self._stacks.of(entry), number(entry, "size")
+        self._end_releases(stack, failed=True)
+        request = Span("request", 0, size, size, stream_of(entry), stack.owner)
+        if "device_free" in entry:
+            request.device_free = number(entry, "device_free")
+        self._events.append((OOM, request, time))
+
+    def _workspace(self, entry: Record) -> None:
+        address, size = number(entry, "addr", MAX_ADDRESS), number(entry, "size")
+        self._synthetic = [("alloc", address), ("segment_alloc", address)]
+        self._workspaces.add(address)
+        self._history.start.append(
+            Span("workspace", address, size, size, stream_of(entry), "torch_npu", "workspace")
+        )
+
     def _end_releases(self, stack: Stack, *, failed: bool = False) -> None:
         """Releases were forced if the same call went on to ask for memory."""
         callers = {released for _, released in self._releases}
         same_call = callers == {stack} and self._stacks and not self._stacks.exported
         if (failed or same_call) and not any(caller.empties_cache for caller in callers):
             for index, _ in self._releases:
-                self._events[index] = history.FORCED_RELEASE, *self._events[index][1:]
+                self._events[index] = FORCED_RELEASE, *self._events[index][1:]
         self._releases.clear()
 
     def _entry_memory(self, entry: Record, expandable: bool) -> list[Span]:
@@ -198,30 +218,15 @@ class Rebuilder:
         private = self._pools.number(pool_id)
         if not expandable:
             return [Span("segment", address, size, size, stream, private=private)]
-        cuts = self._page_boundaries
-        inside = cuts[bisect_left(cuts, address) : bisect_left(cuts, address + size) + 1]
         return [
             Span("pages", low, high - low, high - low, stream, private=private)
-            for low, high in pairwise(inside)
+            for low, high in self._page_cuts.pieces(address, size)
         ]
 
     @cached_property
-    def _page_boundaries(self) -> list[int]:
-        with at("a mapped range"):
-            ranges = [
-                (number(entry, "addr", MAX_ADDRESS), number(entry, "size"))
-                for entry in self._entries
-                if type(entry) is dict and entry.get("action") in ("segment_map", "segment_unmap")
-            ] + [
-                (number(segment, "address", MAX_ADDRESS), number(segment, "total_size"))
-                for segment in self._segments
-                if segment.get("is_expandable")
-            ]
-        cuts = sorted({edge for start, size in ranges for edge in (start, start + size)})
-        pieces = sum(bisect_left(cuts, a + size) - bisect_left(cuts, a) for a, size in ranges)
-        if pieces > (most := min(MAX_ENTRIES, _PIECES + _PIECES_PER_ENTRY * len(ranges))):
-            raise LimitError(f"mapped ranges overlap in {pieces:,} pieces; the limit is {most:,}")
-        return cuts
+    def _page_cuts(self) -> PageCuts:
+        """First needed at the first entry that maps or unmaps, so none of those is dropped yet."""
+        return PageCuts(self._entries, self._segments)
 
     def _final_segment(self, segment: Record) -> list[Span]:
         """Match a segment and its blocks with the history, which they know more than."""

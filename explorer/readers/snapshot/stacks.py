@@ -12,7 +12,7 @@ _LONGEST_NAME = 200
 class Stack(NamedTuple):
     owner: str
     purpose: str
-    depth: int = 0
+    depth: int = 0  # tells apart two calls from one line
     empties_cache: bool = False
 
 
@@ -20,7 +20,10 @@ NO_STACK = Stack("(no stack)", "tensor")
 
 
 class Stacks:
-    """Files share their stacks and file names widely, so each is looked at only once."""
+    """Files share their stacks and file names widely, so each is looked at only once.
+
+    An id stands for one object even after that is freed, as all came out of the pickle together.
+    """
 
     def __init__(self, exported: bool) -> None:
         self.saw_torch_npu = False

@@ -31,7 +31,7 @@ _KINDS = {
 
 def snapshot_trace(snapshot: Snapshot, source: str = "snapshot") -> Trace:
     histories = snapshot.histories.values()
-    times = [time for history in histories for *_, time in history.events]
+    times = [time for history in histories for _, _, time in history.events]
     known = [time for time in times if time is not None]
     origin = min(known) if known and len(known) == len(times) else None
     writer = _Writer(snapshot.allocator, origin is not None)

@@ -20,17 +20,30 @@ def _counted(opcode: bytes, most: int) -> bytes:
 _FRAME = rb"\x95.{8}"
 _INTEGER = rb"(?:J....|M..|K.|%s)" % _counted(rb"\x8a", 9)
 _ITEM = rb"(?:%s(?:%s)?)" % (_INTEGER, _FRAME)
-_COMMON = re.compile(
-    # First, long runs that real files are made of: they save the engine most of its turns.
-    rb"(?:j....(?:j....j....(?:j....j....)?+)?+"
-    rb"|h.(?:h.h.|J....h.|\x8a\x06......h.|M..h.|j....j....|)(?:J....h.|\x8a\x06......h.|)"
-    rb"|u\}\x94\(h.|\]\x94\(j....|\x94|[}\]uesa)N\x88\x89]"
-    rb"|\((?:%(item)s*+t)?"  # a mark; tuples hold only integers, as pool ids do
-    rb"|%(item)s(?:\x85|%(item)s(?:\x86|%(item)s\x87))?"
-    rb"|q.|G.{8}|%(frame)s|%(text)s)*+"
-    % {b"item": _ITEM, b"frame": _FRAME, b"text": _counted(rb"[\x8cC]", 255)},
-    re.DOTALL,
+# Long runs that real files are made of. They admit nothing new, but save the engine most of its
+# turns. None ends on a number, which could be the first of a tuple.
+_VALUE = rb"(?:j....|J....|h.|M..|K.|\x8a\x06......)"
+_RUNS = (
+    # An entry: its action, address, size and stream, and then whatever else it has.
+    rb"\}\x94\((?:j....j....j....|h.j....h.|h.h.h.)\x8a\x06......h.(?:J....h.|M..h.|K.h.)"
+    rb"(?:J....h.|K.h.|\x8a\x06......h.|)(?:%(value)s(?:j....|h.)|(?!))*+(?:%(value)su|)"
+    % {b"value": _VALUE},
+    rb"j....(?:j....j....(?:j....j....)?+)?+",
+    rb"h.(?:h.h.|J....h.|\x8a\x06......h.|M..h.|j....j....|)(?:J....h.|\x8a\x06......h.|)",
+    rb"\]\x94\(j....",
+    rb"\}\x94\(h.",
 )
+_OPCODES = (
+    rb"[\x94}\]uesa)N\x88\x89]",
+    rb"\((?:%s*+t)?" % _ITEM,  # a mark; tuples hold only integers, as pool ids do
+    rb"%s(?:\x85|%s(?:\x86|%s\x87))?" % (_ITEM, _ITEM, _ITEM),
+    rb"q.",
+    rb"G.{8}",
+    _FRAME,
+    _counted(rb"[\x8cC]", 255),
+)
+# Without (?!), early releases of Python 3.11 can end a possessive repeat inside an opcode.
+_COMMON = re.compile(b"(?:%s|(?!))*+" % b"|".join((*_RUNS, *_OPCODES)), re.DOTALL)
 _CODE = b"c\x93iRobPQ\x81\x82\x83\x84\x92"  # opcodes that name or call a global
 _CUT_SHORT = "the file ends too early; it was cut short while being written or copied"
 
