@@ -11,8 +11,7 @@ from explorer.analysis.rows import among, ints, text_ids
 from explorer.analysis.searches import starts
 from explorer.analysis.summary import evictions
 from explorer.analysis.usage import busiest_device, innermost_blocks, reserved_blocks
-from explorer.errors import InputError
-from explorer.trace import Trace
+from explorer.trace import Trace, require_trace
 
 MEASURES = ("peak_bytes", "allocations", "evictions", "reloads")
 
@@ -30,8 +29,7 @@ class Comparison:
 def compare(baseline: Trace, other: Trace, device: int | None = None) -> Comparison:
     """Each `change` is `other` less `baseline`. Memory is that of `device`, or the busiest."""
     for trace in (baseline, other):
-        if not isinstance(trace, Trace):
-            raise InputError(f"a comparison takes two traces, not {type(trace).__name__}")
+        require_trace(trace)
     traces = {"baseline": baseline, "other": other}
     figures = pd.DataFrame(
         {side: outcome(trace, device) for side, trace in traces.items()},

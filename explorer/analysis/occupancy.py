@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -50,7 +51,7 @@ class Level:
     def value(self, step: int) -> int:
         return int(self.at(np.array([step]))[0])
 
-    @property
+    @cached_property
     def peak(self) -> int:
         return int(self.values.max())
 

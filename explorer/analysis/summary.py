@@ -10,14 +10,12 @@ from explorer.analysis.counters import pools_peak, process_peak, samples
 from explorer.analysis.latency import model_latency, throughput
 from explorer.analysis.rows import Mask, among
 from explorer.analysis.usage import Holdings, busiest_device, is_innermost, is_reserved
-from explorer.errors import InputError
-from explorer.trace import Trace
+from explorer.trace import Trace, require_trace
 
 
 def summarize(trace: Trace, device: int | None = None) -> dict[str, Any]:
     """Peaks are those of `device`, by default the busiest. What the trace cannot say is None."""
-    if not isinstance(trace, Trace):
-        raise InputError(f"a summary takes a Trace, such as sim.trace, not {type(trace).__name__}")
+    require_trace(trace)
     device = busiest_device(trace) if device is None else device
     counters_only = trace.source == "profiler" and trace.allocations.empty
     made = is_innermost(trace) & trace.allocations["first_step"].notna().to_numpy()

@@ -49,11 +49,6 @@ def running_total(rows: pd.DataFrame, steps: int, amount: str | None = None) -> 
     return Holdings.of(rows, amount).totals(steps)[1:]
 
 
-def peak(rows: pd.DataFrame, steps: int, amount: str = "size_bytes") -> int:
-    """The highest running total, counting what was live before the first step."""
-    return Holdings.of(rows, amount).peak(steps)
-
-
 def is_reserved(trace: Trace, device: int) -> Mask:
     """Marks the allocations that this process took from the device."""
     blocks = trace.allocations

@@ -152,24 +152,27 @@ class AddressPlot:
         shape = self.height, _COLUMNS
         pixels = np.zeros((*shape, 4), dtype=np.uint8)
         held = self._boxes(self.space.segments, segments, window)
-        pixels[held.coverage(*shape) > 0] = (*rgb(GREY), 56)
-        pixels[_floors(held, 3).coverage(*shape) > 0, 3] = 140
+        pixels[held.covered(*shape)] = (*rgb(GREY), 56)
+        pixels[_floors(held, 3).covered(*shape), 3] = 140
 
         boxes, colour = self._boxes(self.space.blocks, blocks, window), self._colour[blocks]
         inks = np.array([(*rgb(each), 200) for each in COLOURS], dtype=np.uint8)
-        most = np.zeros(shape, dtype=np.int64)
-        for each in np.flatnonzero(np.bincount(colour)):
-            count = boxes.only(colour == each).coverage(*shape)
-            pixels[count > most] = inks[each]
-            most = np.maximum(most, count)
-        pixels[_floors(boxes, 4).coverage(*shape) > 0, 3] = 255
-        pixels[_floors(held, 10).coverage(*shape) > 0] = (*rgb(GREY), 255)
+        counts = boxes.coverage(*shape, colour, len(inks))
+        used = counts.any(axis=2)
+        pixels[used] = inks[counts.argmax(axis=2)[used]]
+        pixels[_floors(boxes, 4).covered(*shape), 3] = 255
+        pixels[_floors(held, 10).covered(*shape)] = (*rgb(GREY), 255)
         # A brief block would be outvoted by the neighbours that share its column.
         brief = np.flatnonzero(boxes.right - boxes.left == 1)
-        brief = brief[np.argsort(self.space.blocks.size[blocks[brief]], kind="stable")]
-        for row in brief[-_MAX_SLIVERS:]:
+        for row in brief[_largest_last(self.space.blocks.size[blocks[brief]], _MAX_SLIVERS)]:
             pixels[boxes.bottom[row] : boxes.top[row], boxes.left[row]] = inks[colour[row]]
         return pixels[::-1]
+
+
+def _largest_last(sizes: Ints, count: int) -> Ints:
+    """The positions of the `count` largest sizes, without sorting the rest."""
+    chosen = np.argpartition(sizes, -min(count, len(sizes)))[-count:] if len(sizes) else sizes
+    return chosen[np.argsort(sizes[chosen], kind="stable")]
 
 
 def _floors(boxes: Boxes, least: int) -> Boxes:

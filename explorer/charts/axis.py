@@ -38,6 +38,7 @@ class Axis:
         # The margin at the end shows the state that the last step leaves.
         margin = max(places[-1] / 100, 1.0 if by == "step" else 0.0) or 1.0
         self._places = np.append(places, places[-1] + margin)
+        self._end = self.place(self.steps)
 
     def x(self, steps: Ints) -> Floats:
         """Steps before the trace lie at its start, and those after it at its end."""
@@ -51,11 +52,14 @@ class Axis:
         step = int(np.searchsorted(self._places, x, side="right")) - 1
         return min(max(step, 0), self.steps - 1)
 
+    def steps_from(self, places: Floats) -> Ints:
+        """The first step at or after each place."""
+        return np.searchsorted(self._places, places)
+
     def window(self, low: float | None = None, high: float | None = None) -> "Window":
-        end = self.place(self.steps)
-        if low is None or high is None or max(low, 0) >= min(high, end):
-            return Window(self, 0.0, end)
-        return Window(self, max(low, 0.0), min(high, end))
+        if low is None or high is None or max(low, 0) >= min(high, self._end):
+            return Window(self, 0.0, self._end)
+        return Window(self, max(low, 0.0), min(high, self._end))
 
     def window_of_steps(self, first: int, last: int) -> "Window":
         if not 0 <= first <= last or first >= self.steps:
@@ -87,6 +91,10 @@ class Window:
         """Which of `count` equal columns each step falls in."""
         share = (self.axis.x(steps) - self.low) / (self.high - self.low)
         return np.clip(share * count, 0, count - 1).astype(np.int64)
+
+    def column_edges(self, count: int) -> Ints:
+        """The first step of each of those columns after the first."""
+        return self.axis.steps_from(np.linspace(self.low, self.high, count + 1)[1:-1])
 
     def within(self, steps: Ints) -> slice:
         """The part of sorted `steps` that is shown."""

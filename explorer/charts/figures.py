@@ -13,7 +13,6 @@ from explorer.charts.queues import QueuePlot
 from explorer.charts.scene import Scene
 from explorer.charts.stack import MemoryPlot
 from explorer.charts.style import plain
-from explorer.errors import InputError
 from explorer.trace import Trace
 
 MakeSubplot = Callable[[Scene], Subplot]
@@ -61,7 +60,7 @@ def address_map(
 
 def latency(trace: Trace) -> go.Figure:
     """Each request's queueing, loading, waiting and running, and each model's percentiles."""
-    return go.Figure(latency_figure(_scene(trace, None)))
+    return go.Figure(latency_figure(Scene(trace)))
 
 
 def overview(
@@ -71,16 +70,10 @@ def overview(
     return _figure(SUBPLOTS, trace, by, device, window)
 
 
-def _scene(trace: Trace, device: int | None) -> Scene:
-    if not isinstance(trace, Trace):
-        raise InputError(f"a chart takes a Trace, such as sim.trace, not {type(trace).__name__}")
-    return Scene(trace, device)
-
-
 def _figure(
     makers: Sequence[MakeSubplot], trace: Trace, by: str, device: int | None, window: Steps
 ) -> go.Figure:
-    scene, axis = _scene(trace, device), Axis(trace, by)
+    scene, axis = Scene(trace, device), Axis(trace, by)
     shown = axis.window() if window is None else axis.window_of_steps(*window)
     figure = go.Figure(compose([make(scene) for make in makers], shown))
     if trace.title:

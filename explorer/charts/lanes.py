@@ -72,8 +72,9 @@ class LanesPlot:
         ]
         drawing = Drawing([_key(name) for name in self._present], yaxis, stripes)
         groups = [(name, shown[self._activity[shown] == i]) for i, name in enumerate(ACTIVITIES)]
+        groups = [(name, rows) for name, rows in groups if len(rows)]
         if len(shown) <= MAX_BARS:
-            drawing.traces += [self._bars(name, rows, window) for name, rows in groups if len(rows)]
+            drawing.traces += [self._bars(name, rows, window) for name, rows in groups]
         else:
             drawing.images.append(self._picture(groups, window))
         if len(self._arrows):

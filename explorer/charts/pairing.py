@@ -24,9 +24,6 @@ def comparison(
     names: tuple[str, str] = ("baseline", "other"),
 ) -> go.Figure:
     """The memory of two runs, with a line in each at the step at which they part."""
-    for trace in (baseline, other):
-        if not isinstance(trace, Trace):
-            raise InputError(f"a comparison takes two traces, not {type(trace).__name__}")
     if isinstance(names, str) or len(names) != 2:
         raise InputError(f"names: give one for each of the two runs, not {names!r}")
     pair = Pair(Scene(baseline, device), Scene(other, device), names)
@@ -46,7 +43,7 @@ class Pair:
     ) -> None:
         self._traces = baseline.trace, other.trace
         # The other run's owners come first, so that they keep the colours that they have alone.
-        baseline.palette = other.palette = other.palette.extended(_owners(baseline))
+        baseline.palette = other.palette = other.palette.extended(baseline.owners)
         above, below = parting(*self._traces) or (None, None)
         upper, lower = _RunPlot(baseline, names[0], above), _RunPlot(other, names[1], below)
         upper.stand_above(lower)
@@ -70,13 +67,8 @@ class _SharedAxis(Axis):
                 places = times * (longer.place(longer.steps - 1) / theirs)
                 self._places = np.append(places, places[-1] + longer.place(longer.steps) / 100)
             self.title = longer.title
-        self._end = longer.place(longer.steps) if own < theirs else self.place(self.steps)
+            self._end = longer.place(longer.steps)
         self.twin = twin or _SharedAxis(second, trace, by, self)
-
-    def window(self, low: float | None = None, high: float | None = None) -> Window:
-        if low is None or high is None or max(low, 0) >= min(high, self._end):
-            return Window(self, 0.0, self._end)
-        return Window(self, max(low, 0.0), min(high, self._end))
 
 
 class _RunPlot(MemoryPlot):
@@ -127,11 +119,6 @@ class _RunPlot(MemoryPlot):
             | {"name": "where they part", "line": line}
             | {"hoverinfo": "skip", "showlegend": True}
         )
-
-
-def _owners(scene: Scene) -> list[str]:
-    held = [band.owner for band in scene.occupancy.bands if band.role == "owned"]
-    return [*scene.trace.definitions["name"], *held]
 
 
 def _length(trace: Trace, by: str) -> int:

@@ -24,14 +24,23 @@ class Boxes(NamedTuple):
     def only(self, chosen: Mask | Ints) -> "Boxes":
         return Boxes(*(side[chosen] for side in self))
 
-    def coverage(self, height: int, width: int) -> Ints:
-        """How many of them lie on each pixel. The cost does not depend on their areas."""
-        stride, cells = width + 1, (height + 1) * (width + 1)
-        low, high = self.bottom * stride, self.top * stride
-        opening = np.bincount(np.append(low + self.left, high + self.right), minlength=cells)
-        closing = np.bincount(np.append(low + self.right, high + self.left), minlength=cells)
-        corners = (opening - closing).reshape(height + 1, stride)
-        return np.asarray(corners.cumsum(axis=0).cumsum(axis=1)[:height, :width])
+    def covered(self, height: int, width: int) -> Mask:
+        return np.asarray(self.coverage(height, width, 0, 1)[..., 0] > 0)
+
+    def coverage(self, height: int, width: int, group: Ints | int, groups: int) -> Ints:
+        """How many of each group lie on each pixel. The cost does not depend on their areas."""
+        corners = np.zeros((height + 1, width + 1, groups), dtype=np.int32)
+        low, high = (row * ((width + 1) * groups) + group for row in (self.bottom, self.top))
+        left, right = self.left * groups, self.right * groups
+        for row, column, sign in (
+            (low, left, 1),
+            (low, right, -1),
+            (high, left, -1),
+            (high, right, 1),
+        ):
+            np.add.at(corners.ravel(), row + column, np.int32(sign))
+        counts = corners.cumsum(axis=0, out=corners).cumsum(axis=1, out=corners)
+        return np.asarray(counts[:height, :width])
 
 
 def data_url(pixels: Pixels) -> str:

@@ -16,8 +16,7 @@ from explorer.charts import facts
 from explorer.charts.axis import elapsed_ns
 from explorer.charts.facts import Summary
 from explorer.charts.figures import latency, overview, timeline
-from explorer.charts.scene import devices_of
-from explorer.errors import InputError
+from explorer.charts.scene import Scene
 from explorer.trace import Trace
 from explorer.units import format_size
 
@@ -44,12 +43,7 @@ class Table(NamedTuple):
 
 def report(trace: Trace, *, device: int | None = None) -> str:
     """The page's HTML; save it as UTF-8. Peaks are those of `device`, by default the busiest."""
-    if not isinstance(trace, Trace):
-        raise InputError(f"a report takes a Trace, such as sim.trace, not {type(trace).__name__}")
-    devices = devices_of(trace)
-    if device is not None and device not in devices:
-        known = ", ".join(map(str, devices))
-        raise InputError(f"the trace has no device {device!r}; choose from {known}")
+    devices = Scene(trace, device).devices
     summary = summarize(trace, device)
     devices.sort(key=lambda number: number != summary["device"])
     charts = [

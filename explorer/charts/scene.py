@@ -9,7 +9,7 @@ from explorer.analysis.story import Narrator
 from explorer.analysis.usage import busiest_device
 from explorer.charts.style import Palette
 from explorer.errors import InputError
-from explorer.trace import Trace
+from explorer.trace import Trace, require_trace
 
 
 def devices_of(trace: Trace) -> list[int]:
@@ -23,7 +23,7 @@ class Scene:
     picked: int | None = None  # the id of the block that the user has picked
 
     def __init__(self, trace: Trace, device: int | None = None) -> None:
-        self.devices = devices_of(trace)
+        self.devices = devices_of(require_trace(trace))
         if device is not None and device not in self.devices:
             known = ", ".join(map(str, self.devices))
             raise InputError(f"the trace has no device {device!r}; choose from {known}")
@@ -45,7 +45,12 @@ class Scene:
     def narrator(self) -> Narrator:
         return Narrator(self.trace)
 
+    @property
+    def owners(self) -> list[str]:
+        """Those that get a colour of their own: the models, and whoever else has a band."""
+        held = [band.owner for band in self.occupancy.bands if band.role == "owned"]
+        return [*self.trace.definitions["name"], *held]
+
     @cached_property
     def palette(self) -> Palette:
-        owners = [band.owner for band in self.occupancy.bands if band.role == "owned"]
-        return Palette([*self.trace.definitions["name"], *owners])
+        return Palette(self.owners)

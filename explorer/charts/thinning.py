@@ -32,4 +32,5 @@ def steps_to_draw(levels: Sequence[Level], window: Window) -> Ints:
 
 def column_starts(steps: Ints, window: Window, count: int) -> Ints:
     """The position of the first of the sorted `steps` in each column that has any."""
-    return np.flatnonzero(np.diff(window.columns(steps, count), prepend=-1))
+    starts = np.unique(np.append(0, np.searchsorted(steps, window.column_edges(count))))
+    return starts[starts < len(steps)]

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from explorer.errors import unknown_name
+from explorer.errors import InputError, unknown_name
 from explorer.trace import export
 from explorer.trace.schema import DTYPES, SCHEMA, TEXT
 from explorer.units import parse_path
@@ -161,3 +161,9 @@ class Trace:
     def to_zip(self) -> bytes:
         """The files of `to_csv` as one ZIP archive."""
         return export.zip_bytes(self._frames, self._about)
+
+
+def require_trace(given: object) -> Trace:
+    if not isinstance(given, Trace):
+        raise InputError(f"this takes a Trace, such as sim.trace, not {type(given).__name__}")
+    return given

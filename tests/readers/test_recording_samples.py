@@ -6,7 +6,7 @@ import pytest
 
 from explorer.analysis.budget import device_budget
 from explorer.analysis.summary import summarize
-from explorer.analysis.usage import peak
+from explorer.analysis.usage import Holdings
 from explorer.readers import open_trace
 
 opened = cache(open_trace)
@@ -40,10 +40,10 @@ def test_operator_memory(
     blocks = trace.allocations[trace.allocations["allocator"] == pool]
     made = blocks.dropna(subset="first_step")
     left = made.loc[made["last_step"].isna(), "size_bytes"]
-    assert (len(made), peak(made, trace.steps)) == (count, sweep)
+    assert (len(made), Holdings.of(made).peak(trace.steps)) == (count, sweep)
     assert blocks.loc[blocks["first_step"].isna(), "size_bytes"].sum() == start
     assert (left.sum(), len(left)) == unreleased
-    assert peak(blocks, trace.steps) == allocated
+    assert Holdings.of(blocks).peak(trace.steps) == allocated
     reported = {"name": pool, "peak_allocated_bytes": allocated, "peak_reserved_bytes": reserved}
     assert reported in summarize(trace)["components"]
 
