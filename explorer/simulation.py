@@ -149,7 +149,8 @@ class Simulation:
         notes = ["Simulated. Durations are estimates from the cost model, not measurements."]
         for profile in dict.fromkeys(device.profile for device in self.acl.devices):
             if profile.assumed:
-                notes.append(f"Assumed for {profile.name}: {', '.join(profile.assumed)}.")
+                figures = ", ".join(profile.assumed).replace("_", " ")
+                notes.append(f"Assumed for {profile.name}, for want of a source: {figures}.")
         if (order := order_name(self._options.eviction)) != "graph_id":
             notes.append(f"What-if: eviction order {order}. GE evicts by graph id.")
         return notes
