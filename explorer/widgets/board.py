@@ -1,11 +1,10 @@
 """The dashboard: one trace, one cursor, and the panels that follow it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import anywidget
 import ipywidgets
 
 from explorer.charts.axis import Axis
@@ -16,14 +15,14 @@ from explorer.units import parse_path
 from explorer.whatif import recommend
 from explorer.widgets.baseline import Baseline
 from explorer.widgets.comparing import ComparisonStrip
-from explorer.widgets.controls import set_visible
+from explorer.widgets.controls import close_children, column, control, html, set_visible
 from explorer.widgets.events import Events
 from explorer.widgets.explain_box import ExplainBox
 from explorer.widgets.live import LiveControls
 from explorer.widgets.markup import tag
 from explorer.widgets.opener import Opener
 from explorer.widgets.pair_chart import PairChart
-from explorer.widgets.panel import Panel, static
+from explorer.widgets.panel import Panel
 from explorer.widgets.recording_strip import RecordingStrip
 from explorer.widgets.replay_box import ReplayBox
 from explorer.widgets.settings_line import SettingsLine
@@ -47,11 +46,6 @@ def dashboard(
     return Dashboard(source, step, baseline)
 
 
-class _Stylesheet(anywidget.AnyWidget):
-    _esm = "export default { render({ el }) { el.hidden = true; } };"
-    _css = static("comparing.css")
-
-
 class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
     """`trace`, `step` and `refresh` are its interface for programs."""
 
@@ -64,12 +58,13 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             self._baseline = Baseline(earlier, follows=False)
             earlier.close()
         opened = Source.of(source)
-        super().__init__()
-        self.add_class("npu").add_class("mathjax_ignore")
+        super().__init__(_dom_classes=["npu", "mathjax_ignore"])
         self._step = 0
         self._events = events = Events(self._report)
-        self._banner = ipywidgets.HTML().add_class("npu-banner")
-        self._bar = ipywidgets.FloatProgress(max=1).add_class("npu-progress")
+        # First, so that the browser loads plotly while the rest is being worked out.
+        self._chart = PairChart(events, self._click)
+        self._banner = html("npu-banner")
+        self._bar = control(ipywidgets.FloatProgress, "npu-progress", max=1)
         self._opener = Opener(events, self._open_file, self._progress)
         self._explainer = ExplainBox(events)
         self._toolbar = Toolbar(
@@ -91,14 +86,13 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             drop=lambda: self._compare_with(None),
         )
         self._transport = Transport(events, self._go_to, self._use_axis)
-        self._chart = PairChart(events, self._click)
         self._story = Panel("npu-story", events, self._go_to)
         self._state = Panel("npu-state", events, self._go_to)
         self._live = LiveControls(events, self._act)
         self._tabs = TabBar(events, self._go_to)
-        self._notes = ipywidgets.HTML().add_class("npu-notes")
-        left = ipywidgets.VBox([self._chart, self._tabs.widget]).add_class("npu-main")
-        right = ipywidgets.VBox([self._state, self._live.widget, self._story]).add_class("npu-side")
+        self._notes = html("npu-notes")
+        left = column("npu-main", self._chart, self._tabs.widget)
+        right = column("npu-side", self._state, self._live.widget, self._story)
         self.children = [
             self._bar,
             self._toolbar.widget,
@@ -110,9 +104,8 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             self._banner,
             self._comparison.widget,
             self._transport.widget,
-            ipywidgets.HBox([left, right]).add_class("npu-body"),
+            control(ipywidgets.HBox, "npu-body", children=[left, right]),
             self._notes,
-            _Stylesheet(),
         ]
         self._report("")
         self._show(opened, opened.first_shown if step is None else step)
@@ -141,6 +134,8 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
     def close(self) -> None:
         if self._source:
             self._source.close()
+            self._tabs.close()
+            close_children(self)
         self._set_baseline(None)
         super().close()
 
@@ -181,13 +176,16 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
 
     def _go_to(self, step: int) -> None:
         self._step = step = max(min(int(step), self.trace.steps - 1), 0)
-        self._chart.move_cursor(step)
-        self._story.html = self._story_view.html(step)
-        self._state.html = self._state_view.html(step)
-        self._tabs.show_step(step, self._transport.stops)
-        if self.trace.steps:
-            with self._events.muted():
-                self._transport.show_step(step)
+        with ExitStack() as held:  # updates that leave together are painted together
+            for widget in (self._story, self._state, self._tabs.front, self._chart):
+                held.enter_context(widget.hold_sync())
+            self._chart.move_cursor(step)
+            self._story.html = self._story_view.html(step)
+            self._state.html = self._state_view.html(step)
+            self._tabs.show_step(step, self._transport.stops)
+            if self.trace.steps:
+                with self._events.muted():
+                    self._transport.show_step(step)
 
     def _click(self, x: float, pixel: float) -> None:
         self._go_to(self._chart.step_near(x, pixel, self._transport.stops))
@@ -238,7 +236,8 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             advice = recommend(
                 self._shown.snapshot, memory, device=self._scene.device, progress=self._progress
             )
-        self._predict(advice.best.conf if advice.best else None, memory)
+        if advice.best:
+            self._predict(advice.best.conf, memory)
         self._replays.show_advice(advice)
 
     def _show_recording(self) -> None:

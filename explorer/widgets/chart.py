@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import anywidget
+import ipywidgets
 import numpy as np
 import traitlets
 from plotly.io.json import to_json_plotly
-from plotly.offline import get_plotlyjs
 
 from explorer.analysis.moments import following, preceding
 from explorer.analysis.rows import Ints
@@ -22,8 +22,10 @@ from explorer.charts.layout import Subplot, compose
 from explorer.charts.scene import Scene
 from explorer.charts.stack import MemoryPlot
 from explorer.widgets import map_view
+from explorer.widgets.controls import looks, shared
 from explorer.widgets.events import Events
 from explorer.widgets.panel import static
+from explorer.widgets.plotly_library import PlotlyLibrary
 
 _SNAP_PIXELS = 6
 _CHART_PIXELS = 440  # the memory chart and the map share what the lanes leave of this
@@ -39,7 +41,8 @@ def _is_all_streams(scene: Scene) -> bool:
 
 class Chart(anywidget.AnyWidget):
     _esm = static("chart.js")
-    _css = static("dashboard.css")
+    _css = static("dashboard.css") + static("comparing.css")
+    library = traitlets.Instance(PlotlyLibrary).tag(sync=True, **ipywidgets.widget_serialization)
     figure = traitlets.Unicode().tag(sync=True)
     cursor = traitlets.Float().tag(sync=True)
     map = traitlets.Dict().tag(sync=True)  # its menus and key, and the picked block
@@ -52,12 +55,9 @@ class Chart(anywidget.AnyWidget):
     _described: int | None = None  # the picked block that `map` tells of
 
     def __init__(self, events: Events, on_click: Callable[[float, float], None]) -> None:
-        super().__init__()
-        self.add_class("npu-chart")
+        super().__init__(library=shared(PlotlyLibrary), **looks(Chart, "npu-chart"))
         self._subplots: list[Subplot] = []
         self._on_click = on_click
-        # Not through `events`: the picture should appear while a later cell is still running.
-        self.on_msg(self._send_library)
         events.on_message(self, self._receive)
 
     def show(self, scene: Scene, by: str) -> None:
@@ -145,10 +145,6 @@ class Chart(anywidget.AnyWidget):
             self._on_click(self.window.axis.place(step), 0)
         finally:
             self._linked = None
-
-    def _send_library(self, _: object, content: dict[str, Any], __: object) -> None:
-        if content["type"] == "library":
-            self.send({"type": "library"}, [get_plotlyjs().encode()])
 
     def _receive(self, content: dict[str, Any], _: object) -> None:
         if content["type"] == "zoom":

@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import ipywidgets
-
 from explorer.analysis.comparison import MEASURES, Comparison, compare
 from explorer.analysis.outcome import format_figure, label
 from explorer.analysis.summary import records
 from explorer.charts.scene import Scene, devices_of
 from explorer.trace import Trace
 from explorer.widgets import markup
-from explorer.widgets.controls import button, line, set_visible
+from explorer.widgets.controls import button, column, html, line, set_visible
 from explorer.widgets.events import Events
 from explorer.widgets.markup import Html, join, tag
 
@@ -32,14 +30,13 @@ class ComparisonStrip:
         drop: Callable[[], None],
     ) -> None:
         self._parting = 0
-        self.names = ipywidgets.HTML().add_class("npu-grow")
+        self.names = html("npu-grow")
         self.jump = button("", "Go to the first step at which the two runs differ")
         self.pin = button("Pin this run", "Make this run the baseline")
         self.drop = button("Drop baseline", "Stop comparing")
-        self.tables = ipywidgets.HTML()
+        self.tables = html()
         head = line("npu-head", self.names, line("npu-group", self.jump, self.pin, self.drop))
-        self.widget = ipywidgets.VBox([head, self.tables]).add_class("npu-box")
-        self.widget.add_class("npu-comparison")
+        self.widget = column("npu-box npu-comparison", head, self.tables)
         events.on_click(self.jump, lambda: go_to(self._parting))
         events.on_click(self.pin, pin)
         events.on_click(self.drop, drop)

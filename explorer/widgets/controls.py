@@ -8,17 +8,55 @@ import ipywidgets
 from explorer.errors import InputError, at
 from explorer.units import MiB, parse_size
 
+_HIDDEN = "npu-hidden"
+_shared: dict[type, Any] = {}
 
-def button(text: str, tooltip: str, icon: str = "") -> Any:
-    return ipywidgets.Button(description=text, tooltip=tooltip, icon=icon)
+
+def shared(kind: type) -> Any:
+    """The kernel's one widget of a kind, made again if someone has closed it."""
+    if kind not in _shared or _shared[kind].comm is None:
+        _shared[kind] = kind()
+    return _shared[kind]
+
+
+def looks(kind: Any, css: str) -> dict[str, Any]:
+    """The arguments that leave a widget's looks to the stylesheet's classes `css`.
+
+    A layout and a style are widgets too. Sharing them saves two thirds of the opening messages.
+    """
+    arguments: dict[str, Any] = {"_dom_classes": css.split()}
+    for name, trait in kind.class_traits().items():
+        if name in ("layout", "style"):
+            arguments[name] = shared(trait.klass)
+    return arguments
+
+
+def control(kind: Any, css: str = "", **traits: Any) -> Any:
+    return kind(**looks(kind, css), **traits)
+
+
+def button(text: str, tooltip: str, icon: str = "", css: str = "") -> Any:
+    return control(ipywidgets.Button, css, description=text, tooltip=tooltip, icon=icon)
 
 
 def dropdown(label: str, css: str, tooltip: str) -> Any:
-    return ipywidgets.Dropdown(description=label, tooltip=tooltip).add_class(css)
+    return control(ipywidgets.Dropdown, css, description=label, tooltip=tooltip)
 
 
-def text_box(label: str, css: str, tooltip: str) -> Any:
-    return ipywidgets.Text(description=label, tooltip=tooltip).add_class(css)
+def text_box(label: str, css: str, tooltip: str, **traits: Any) -> Any:
+    return control(ipywidgets.Text, css, description=label, tooltip=tooltip, **traits)
+
+
+def html(css: str = "") -> Any:
+    return control(ipywidgets.HTML, css)
+
+
+def line(css: str, *children: Any) -> Any:
+    return control(ipywidgets.HBox, f"npu-line {css}", children=children)
+
+
+def column(css: str, *children: Any) -> Any:
+    return control(ipywidgets.VBox, css, children=children)
 
 
 def typed_memory(text: str) -> int | None:
@@ -31,10 +69,6 @@ def typed_memory(text: str) -> int | None:
     return size
 
 
-def line(css: str, *children: Any) -> Any:
-    return ipywidgets.HBox(children).add_class("npu-line").add_class(css)
-
-
 def offer(menu: Any, options: Sequence[tuple[str, Any]], value: Any) -> None:
     """Give a dropdown its (label, value) options, and choose `value` if it is among them."""
     if tuple(options) != tuple(menu.options):
@@ -43,9 +77,20 @@ def offer(menu: Any, options: Sequence[tuple[str, Any]], value: Any) -> None:
     menu.index = values.index(value) if value in values else 0 if values else None
 
 
+def is_visible(widget: Any) -> bool:
+    return _HIDDEN not in widget._dom_classes
+
+
 def set_visible(widget: Any, visible: object) -> None:
-    widget.layout.display = None if visible else "none"
+    (widget.remove_class if visible else widget.add_class)(_HIDDEN)
 
 
 def toggle(widget: Any) -> None:
-    set_visible(widget, widget.layout.display == "none")
+    set_visible(widget, not is_visible(widget))
+
+
+def close_children(box: Any) -> None:
+    """ipywidgets keeps every open widget, and so the trace that its handlers refer to."""
+    for child in getattr(box, "children", ()):
+        close_children(child)
+        child.close()

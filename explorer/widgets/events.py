@@ -10,9 +10,9 @@ from explorer.errors import ExplorerError
 
 
 class Events:
-    """JupyterLab delivers widget messages on a subshell's thread, but a simulation belongs to the
-    thread of the cell that made it. So every handler is passed to that thread's event loop, which
-    also keeps two from running at once.
+    """JupyterLab may deliver widget messages on a subshell's thread, but a simulation belongs to
+    the thread of the cell that made it. So every handler is passed to that thread's event loop,
+    which also keeps two from running at once.
     """
 
     def __init__(self, report: Callable[[str], None]) -> None:

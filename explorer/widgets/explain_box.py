@@ -7,7 +7,7 @@ import ipywidgets
 from explorer.analysis.verdicts import Explanation, explain
 from explorer.charts.style import COLOURS, GREY, faded
 from explorer.widgets import markup
-from explorer.widgets.controls import set_visible, toggle
+from explorer.widgets.controls import column, control, html, set_visible, toggle
 from explorer.widgets.events import Events
 from explorer.widgets.markup import Html, join, tag
 
@@ -22,13 +22,13 @@ _SHARES = {
 
 class ExplainBox:
     def __init__(self, events: Events) -> None:
-        self.text = ipywidgets.Textarea(
+        self.text = control(
+            ipywidgets.Textarea,
             placeholder="Paste an out-of-memory, stream or event error, with whatever surrounds it",
             rows=3,
         )
-        self.verdict = ipywidgets.HTML()
-        self.widget = ipywidgets.VBox([self.text, self.verdict]).add_class("npu-box")
-        self.widget.add_class("npu-explain")
+        self.verdict = html()
+        self.widget = column("npu-box npu-explain", self.text, self.verdict)
         set_visible(self.widget, False)
         events.on_change(self.text, self._explain)
 

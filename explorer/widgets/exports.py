@@ -14,6 +14,7 @@ from explorer.charts.reporting import report
 from explorer.trace import Trace
 from explorer.trace.export import write_csv
 from explorer.trace.schema import SCHEMA
+from explorer.widgets.controls import looks
 from explorer.widgets.events import Events
 from explorer.widgets.panel import static
 from explorer.widgets.source import Source
@@ -83,8 +84,7 @@ class ExportMenu(anywidget.AnyWidget):
     entries = traitlets.List(traitlets.Unicode()).tag(sync=True)
 
     def __init__(self, events: Events) -> None:
-        super().__init__()
-        self.add_class("npu-export")
+        super().__init__(**looks(ExportMenu, "npu-export"))
         self.exports: dict[str, Export] = {}
         events.on_message(self, self._answer)
 

@@ -70,6 +70,8 @@ def identity(scene: Scene) -> Html:
 
 def outline(plot: AddressPlot, picked: int | None, axis: Axis) -> list[float]:
     """The picked block's left, right, bottom and top on the map's axes, if it is on this map."""
+    if picked is None:
+        return []
     for extents in (plot.space.blocks, plot.space.segments):
         rows: Ints = np.flatnonzero(extents.frame["id"].to_numpy() == picked)
         if len(rows):

@@ -44,6 +44,6 @@ def row(*cells: object, step: int | None = None, css: str = "") -> Html:
     return tag("tr", *(tag("td", cell) for cell in cells), step=step, css=css)
 
 
-def table(headings: Sequence[str], rows: Iterable[Html]) -> Html:
+def table(headings: Sequence[str], rows: Iterable[Html], css: str = "") -> Html:
     head = tag("thead", tag("tr", *(tag("th", heading) for heading in headings)))
-    return tag("table", head, tag("tbody", *rows), css="npu-table")
+    return tag("table", head, tag("tbody", *rows), css=f"npu-table {css}".strip())

@@ -10,7 +10,7 @@ import ipywidgets
 
 from explorer.errors import InputError, LimitError
 from explorer.units import GiB, format_size
-from explorer.widgets.controls import button, line, toggle
+from explorer.widgets.controls import button, control, line, set_visible, toggle
 from explorer.widgets.events import Events
 from explorer.widgets.panel import static
 from explorer.widgets.source import Progress
@@ -31,14 +31,15 @@ class Opener:
         self._open_file = open_file
         self._progress = progress
         self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self.path = ipywidgets.Text(
-            placeholder="Path of a scenario, recording, export or .om model"
+        self.path = control(
+            ipywidgets.Text,
+            "npu-grow",
+            placeholder="Path of a scenario, recording, export or .om model",
         )
-        self.path.add_class("npu-grow")
         self.confirm = button("Open", "Open the file at this path")
-        self.upload = Upload()
+        self.upload = control(Upload)
         self.widget = line("npu-open", self.path, self.confirm, self.upload)
-        self.widget.layout.display = "none"
+        set_visible(self.widget, False)
         events.on_click(self.confirm, self._open_path)
         events.on_enter(self.path, self._open_path)
         events.on_message(self.upload, self._receive)
@@ -54,7 +55,7 @@ class Opener:
 
     def _open(self, path: Path | str) -> None:
         self._open_file(path)
-        self.widget.layout.display = "none"
+        set_visible(self.widget, False)
 
     def _receive(self, piece: dict[str, Any], buffers: list[Any]) -> None:
         name = Path(piece["name"]).name

@@ -7,6 +7,7 @@ from typing import Any
 import anywidget
 import traitlets
 
+from explorer.widgets.controls import looks
 from explorer.widgets.events import Events
 
 STATIC = Path(__file__).parent / "static"
@@ -27,8 +28,7 @@ class Panel(anywidget.AnyWidget):
         go_to: Callable[[int], None],
         pick: Callable[[int], None] | None = None,
     ) -> None:
-        super().__init__()
-        self.add_class(css)
+        super().__init__(**looks(Panel, css))
         self._go_to, self._pick = go_to, pick
         events.on_message(self, self._receive)
 

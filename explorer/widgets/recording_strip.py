@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-import ipywidgets
-
 from explorer.analysis.rows import on_device
 from explorer.analysis.summary import summarize
 from explorer.charts import facts
 from explorer.charts.facts import Fact
 from explorer.charts.scene import Scene
-from explorer.widgets.controls import button, line, set_visible
+from explorer.widgets.controls import button, html, line, set_visible
 from explorer.widgets.events import Events
 from explorer.widgets.markup import Html, join, tag
 from explorer.widgets.source import Source
@@ -19,7 +17,7 @@ _BY_PATH = "To replay it under other settings, open the snapshot's file with Ope
 
 class RecordingStrip:
     def __init__(self, events: Events, simulate: Callable[[], None]) -> None:
-        self.figures = ipywidgets.HTML().add_class("npu-grow")
+        self.figures = html("npu-grow")
         self.simulate = button("Simulate its models", "Load these models in a live scenario")
         self.widget = line("npu-recording", self.figures, self.simulate)
         events.on_click(self.simulate, simulate)

@@ -2,13 +2,19 @@
 
 from collections.abc import Callable, Iterator
 
-import ipywidgets
-
 from explorer.charts.facts import Fact, size_fact
 from explorer.torch_npu.config import VARIABLE
 from explorer.units import format_size
 from explorer.whatif import Recommendation, Replay
-from explorer.widgets.controls import button, line, set_visible, text_box, typed_memory
+from explorer.widgets.controls import (
+    button,
+    column,
+    html,
+    line,
+    set_visible,
+    text_box,
+    typed_memory,
+)
 from explorer.widgets.events import Events
 from explorer.widgets.markup import Html, join, tag
 from explorer.widgets.recording_strip import fact_list
@@ -26,17 +32,16 @@ class ReplayBox:
     ) -> None:
         self._predict = predict
         self._snapshot: object = None
-        self.conf = text_box(VARIABLE, "npu-conf", "Such as expandable_segments:True")
+        self.conf = text_box(VARIABLE, "npu-conf npu-grow", "Such as expandable_segments:True")
         self.memory = text_box("Memory", "npu-size", "What the pool can get, such as 24 GiB")
         self.conf.placeholder = self.memory.placeholder = "as recorded"
         self.predict = button("Predict", "Replay the snapshot under these settings")
         self.recommend = button("Recommend", "Try the allocator's settings, and name the best")
         self.leave = button("Show recording", "Go back to what was recorded")
-        self.result, self.advice = ipywidgets.HTML(), ipywidgets.HTML()
+        self.result, self.advice = html(), html()
         buttons = line("npu-group", self.predict, self.recommend, self.leave)
-        controls = line("npu-settings", self.conf.add_class("npu-grow"), self.memory, buttons)
-        self.widget = ipywidgets.VBox([controls, self.result, self.advice]).add_class("npu-box")
-        self.widget.add_class("npu-replay")
+        controls = line("npu-settings", self.conf, self.memory, buttons)
+        self.widget = column("npu-box npu-replay", controls, self.result, self.advice)
         events.on_click(self.predict, self._submit)
         events.on_enter(self.conf, self._submit)
         events.on_enter(self.memory, self._submit)
@@ -55,7 +60,8 @@ class ReplayBox:
             set_visible(part, run)
 
     def show_advice(self, advice: Recommendation) -> None:
-        self.conf.value = advice.best.conf if advice.best else ""
+        if advice.best:
+            self.conf.value = advice.best.conf
         paste = tag("code", advice.line, title="Click to select") if advice.line else None
         self.advice.value = tag("p", tag("b", advice.message), " ", paste, css="npu-advice")
         set_visible(self.advice, True)

@@ -29,9 +29,11 @@ class SettingsLine:
         self._replay = replay
         self.profile = dropdown("Device", "npu-profile", "Replay on another chip")
         self.memory = text_box(
-            "Memory", "npu-size", "Replay with this much memory; leave it empty for the chip's own"
+            "Memory",
+            "npu-size",
+            "Replay with this much memory; leave it empty for the chip's own",
+            continuous_update=False,
         )
-        self.memory.continuous_update = False
         self.eviction = dropdown("Eviction", "npu-eviction", "Replay with another eviction order")
         self.policy = dropdown(
             "Static memory",
@@ -40,9 +42,11 @@ class SettingsLine:
             "dynamic graphs get expandable memory, or both",
         )
         self.other = text_box(
-            "", "npu-setting", "Replay with any key of the scenario, such as seed = 2. Press Enter"
-        ).add_class("npu-grow")
-        self.other.placeholder = "setting = value"
+            "",
+            "npu-setting npu-grow",
+            "Replay with any key of the scenario, such as seed = 2. Press Enter",
+            placeholder="setting = value",
+        )
         self.widget = line(
             "npu-settings", self.profile, self.memory, self.eviction, self.policy, self.other
         )

@@ -6,6 +6,7 @@ import ipywidgets
 
 from explorer.analysis.rows import Ints
 from explorer.charts.scene import Scene
+from explorer.widgets.controls import control
 from explorer.widgets.events import Events
 from explorer.widgets.panel import Panel
 from explorer.widgets.tabs import TABS
@@ -18,7 +19,7 @@ class TabBar:
         self._go_to = go_to
         self._tabs: dict[Panel, Tab] = {}
         self._cursor: tuple[int, Ints] | None = None
-        self.widget = ipywidgets.Tab().add_class("npu-tabs")
+        self.widget = control(ipywidgets.Tab, "npu-tabs")
         self.widget.observe(lambda _: events.call(self._fill), "selected_index")
 
     @property
@@ -37,6 +38,10 @@ class TabBar:
             self.widget.children = panels
             self.widget.titles = [tab.title for tab in self._tabs.values()]
             self.widget.selected_index = panels.index(front) if front in panels else 0
+
+    def close(self) -> None:
+        for panel in self._panels:  # also those that the scene has no use for
+            panel.close()
 
     def show_step(self, step: int, stops: Ints) -> None:
         self._cursor = step, stops

@@ -26,13 +26,13 @@ class Toolbar:
         ]
         self.scenario = dropdown("Scenario", "npu-scenario", "Run a scenario of the gallery")
         self.device = dropdown("Show", "npu-device", "The device that the charts and tables show")
-        self.explain = button("Explain an error…", "Paste an error message and get a verdict")
+        self.explain = button(
+            "Explain an error…", "Paste an error message and get a verdict", css="npu-push"
+        )
         self.open = button("Open…", "Open a scenario, a recording or an .om model")
         self.export = ExportMenu(events)
         self.widget = line(
-            "npu-toolbar",
-            *(self.scenario, self.device),
-            *(self.explain.add_class("npu-push"), self.open, self.export),
+            "npu-toolbar", self.scenario, self.device, self.explain, self.open, self.export
         )
         events.on_change(self.scenario, choose)
         events.on_change(self.device, pick_device)

@@ -11,7 +11,7 @@ from explorer.charts.axis import elapsed_ns
 from explorer.charts.scene import Scene
 from explorer.trace import Trace
 from explorer.units import format_duration
-from explorer.widgets.controls import button, dropdown, line, offer, set_visible
+from explorer.widgets.controls import button, control, dropdown, html, line, offer, set_visible
 from explorer.widgets.events import Events
 
 PLAY_INTERVAL_MS = 700
@@ -27,15 +27,18 @@ class Transport:
         self.first = button("", "First step", "fast-backward")
         self.back = button("", "Step back", "step-backward")
         # Its value only ticks: the browser keeps the time, so playing ends with the page.
-        self.play = ipywidgets.Play(max=2**31, interval=PLAY_INTERVAL_MS, show_repeat=False)
+        self.play = control(
+            ipywidgets.Play, max=2**31, interval=PLAY_INTERVAL_MS, show_repeat=False
+        )
         self.forward = button("", "Step forward", "step-forward")
         self.last = button("", "Last step", "fast-forward")
         self.landmark = dropdown("", "npu-landmark", "What the arrows beside this jump to")
         self.previous = button("", "Jump to the previous one", "chevron-left")
         self.next = button("", "Jump to the next one", "chevron-right")
-        self.slider = ipywidgets.IntSlider(readout=False).add_class("npu-grow")
-        self.position = ipywidgets.HTML().add_class("npu-position")
-        self.every_row = ipywidgets.Checkbox(
+        self.slider = control(ipywidgets.IntSlider, "npu-grow", readout=False)
+        self.position = html("npu-position")
+        self.every_row = control(
+            ipywidgets.Checkbox,
             description="Every row",
             indent=False,
             tooltip="Step through every row of the log, not only the moments that matter",

@@ -12,7 +12,7 @@ from tests.benchmarks import inputs
 from tests.benchmarks.measuring import Figure
 from tests.browser.lab import Lab, chromium, serve
 
-# From a click in the page until the story has changed and a frame has been painted.
+# From a click in the page until the story, which is sent last, has changed and been painted.
 STEP = """async () => {
     const story = document.querySelector(".npu-story"), before = story.innerHTML;
     const frame = () => new Promise(requestAnimationFrame);

@@ -1,13 +1,16 @@
 import asyncio
+import gc
 import html
 import re
 import threading
+import weakref
 
 import pytest
 
 import explorer as ex
 from explorer.charts.scene import Scene
 from explorer.errors import UsageError
+from explorer.widgets.controls import is_visible
 from explorer.widgets.story_view import StoryView
 from tests.analysis.runs import CARD, crowded, model, recording, steps_of
 
@@ -164,7 +167,7 @@ def test_a_recording_without_times_capacity_or_models_opens_read_only():
     board = ex.dashboard(recording(log={"kind": ["x", "y"]}, allocations=blocks))
     assert text(board._state.html) == "Memory 2.0 KiB"
     assert "before the trace" in tab(board, "Allocations")
-    assert board._live.widget.layout.display == board._transport.by.layout.display == "none"
+    assert not is_visible(board._live.widget) and not is_visible(board._transport.by)
 
 
 def test_an_empty_trace_opens():
@@ -179,7 +182,7 @@ def test_a_path_opens_and_a_bad_one_keeps_what_is_shown(board, tmp_path):
     with crowded() as sim:
         opener.path.value = f' "{sim.trace.to_csv(tmp_path / "run")}" '
     opener.confirm.click()
-    assert board.trace == sim.trace and board._banner.layout.display == "none"
+    assert board.trace == sim.trace and not is_visible(board._banner)
 
 
 def test_an_uploads_error_names_the_file_and_no_temporary_folder(board):
@@ -199,3 +202,14 @@ def test_every_kind_of_row_in_the_gallery_is_explained(name):
     story = StoryView(scene, "")
     for step in scene.trace.log.drop_duplicates("kind")["step"]:
         assert re.search("<h4>.+</h4><p>[^<]", story.html(step))
+
+
+def test_closing_a_dashboard_lets_go_of_its_trace_and_leaves_the_others_working():
+    kept, closed = (ex.dashboard(ex.Scenario.from_yaml(SCENARIO).run(), step=0) for _ in range(2))
+    trace = weakref.ref(closed.trace)
+    closed.close()
+    del closed
+    gc.collect()
+    assert trace() is None
+    kept._transport.forward.click()
+    assert kept.step > 0 and kept._chart.library.comm and kept._story.layout.comm

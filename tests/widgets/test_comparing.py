@@ -75,6 +75,15 @@ def test_a_prediction_comes_with_its_check_and_a_line_to_paste(tmp_path):
     assert board.trace.source == "snapshot"
 
 
+def test_when_no_setting_helps_the_recording_stays_on_show(tmp_path):
+    board = ex.dashboard(snapshot(tmp_path))
+    box = board._replays
+    box.conf.value, box.memory.value = "max_split_size_mb:64", "30 MiB"  # under the first block
+    box.recommend.click()
+    assert "memory runs out under each" in box.advice.value
+    assert (board.trace.source, box.conf.value) == ("snapshot", "max_split_size_mb:64")
+
+
 def test_a_pasted_error_gets_its_verdict_and_sum(board):
     board._explainer.text.value = FRAGMENTED
     shown = text(board._explainer.verdict.value)

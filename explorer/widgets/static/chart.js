@@ -2,17 +2,11 @@ const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false };
 const DRAG_PIXELS = 4;
 const MARKS = { "triangle-down": "▼", x: "✖" };
 
-// The kernel sends plotly.js once for the whole page. Nothing comes from the network.
-function library(model) {
-  if (window.npuExplorerPlotly) return window.npuExplorerPlotly;
-  return new Promise((resolve) => {
-    model.on("msg:custom", (_, buffers) => {
-      const url = URL.createObjectURL(new Blob(buffers, { type: "text/javascript" }));
-      window.npuExplorerPlotly ??= import(url).then(() => window.Plotly);
-      resolve(window.npuExplorerPlotly);
-    });
-    model.send({ type: "library" });
-  });
+// Once for the whole page.
+async function loadPlotly(model) {
+  const library = await model.widget_manager.get_model(model.get("library").replace("IPY_MODEL_", ""));
+  const url = () => URL.createObjectURL(new Blob([library.get("source")], { type: "text/javascript" }));
+  return (window.npuExplorerPlotly ??= import(url()).then(() => window.Plotly));
 }
 
 function child(parent, name, className, text = "") {
@@ -70,132 +64,138 @@ function mapPanel(model, el) {
   fillStrip();
 }
 
-export default {
-  render({ model, el }) {
-    const legend = child(el, "div", "npu-legend");
-    const area = child(el, "div", "npu-area");
-    const plot = child(area, "div", "npu-plot");
-    const cursor = child(area, "div", "npu-cursor");
-    const outline = child(area, "div", "npu-outline");
-    const reset = child(area, "button", "npu-reset", "Show all");
-    const hint = child(area, "div", "npu-hint", "drag to zoom");
-    mapPanel(model, el);
-    let Plotly, pressed, listening;
+function render({ model, el }) {
+  const legend = child(el, "div", "npu-legend");
+  const area = child(el, "div", "npu-area");
+  const plot = child(area, "div", "npu-plot");
+  const cursor = child(area, "div", "npu-cursor");
+  const outline = child(area, "div", "npu-outline");
+  const reset = child(area, "button", "npu-reset", "Show all");
+  const hint = child(area, "div", "npu-hint", "drag to zoom");
+  mapPanel(model, el);
+  let Plotly, pressed, listening;
 
-    const frame = () => {
-      const { margin, xaxis, height } = plot.layout;
-      const [low, high] = xaxis.range;
-      const pixel = (high - low) / (el.clientWidth - margin.l - margin.r);
-      return { margin, low, high, pixel, bottom: height - margin.b };
-    };
+  const frame = () => {
+    const { margin, xaxis, height } = plot.layout;
+    const [low, high] = xaxis.range;
+    const pixel = (high - low) / (el.clientWidth - margin.l - margin.r);
+    return { margin, low, high, pixel, bottom: height - margin.b };
+  };
 
-    // Where the address map lies, in pixels from the top, and the addresses at its edges.
-    const mapFrame = () => {
-      const axis = plot.layout?.[plot.layout.meta.map];
-      if (!axis) return null;
-      const { margin, bottom } = frame();
-      const [floor, ceiling] = axis.domain.map((share) => bottom - share * (bottom - margin.t));
-      const [low, high] = axis.range;
-      return { floor, ceiling, low, high, pixel: (high - low) / (floor - ceiling) };
-    };
+  // Where the address map lies, in pixels from the top, and the addresses at its edges.
+  const mapFrame = () => {
+    const axis = plot.layout?.[plot.layout.meta.map];
+    if (!axis) return null;
+    const { margin, bottom } = frame();
+    const [floor, ceiling] = axis.domain.map((share) => bottom - share * (bottom - margin.t));
+    const [low, high] = axis.range;
+    return { floor, ceiling, low, high, pixel: (high - low) / (floor - ceiling) };
+  };
 
-    const placeOutline = () => {
-      const map = mapFrame();
-      const [left, right, bottom, top] = model.get("map").outline ?? [];
-      outline.hidden = true;
-      if (!map || left === undefined) return;
-      const { margin, low, high, pixel } = frame();
-      const [x0, x1] = [Math.max(left, low), Math.min(right, high)];
-      const [y0, y1] = [Math.max(bottom, map.low), Math.min(top, map.high)];
-      outline.hidden = x0 > x1 || y0 > y1;
-      outline.style.left = `${margin.l + (x0 - low) / pixel}px`;
-      outline.style.width = `${(x1 - x0) / pixel}px`;
-      outline.style.top = `${map.floor - (y1 - map.low) / map.pixel}px`;
-      outline.style.height = `${(y1 - y0) / map.pixel}px`;
-    };
+  const placeOutline = () => {
+    const map = mapFrame();
+    const [left, right, bottom, top] = model.get("map").outline ?? [];
+    outline.hidden = true;
+    if (!map || left === undefined) return;
+    const { margin, low, high, pixel } = frame();
+    const [x0, x1] = [Math.max(left, low), Math.min(right, high)];
+    const [y0, y1] = [Math.max(bottom, map.low), Math.min(top, map.high)];
+    outline.hidden = x0 > x1 || y0 > y1;
+    outline.style.left = `${margin.l + (x0 - low) / pixel}px`;
+    outline.style.width = `${(x1 - x0) / pixel}px`;
+    outline.style.top = `${map.floor - (y1 - map.low) / map.pixel}px`;
+    outline.style.height = `${(y1 - y0) / map.pixel}px`;
+  };
 
-    const placeCursor = () => {
-      if (!plot.layout) return;
-      const { margin, low, high, pixel, bottom } = frame();
-      const x = model.get("cursor");
-      cursor.style.display = x < low || x > high ? "none" : "block";
-      cursor.style.top = `${margin.t}px`;
-      cursor.style.height = `${bottom - margin.t}px`;
-      cursor.style.transform = `translateX(${margin.l + (x - low) / pixel}px)`;
-    };
+  const placeCursor = () => {
+    if (!plot.layout) return;
+    const { margin, low, high, pixel, bottom } = frame();
+    const x = model.get("cursor");
+    cursor.style.display = x < low || x > high ? "none" : "block";
+    cursor.style.top = `${margin.t}px`;
+    cursor.style.height = `${bottom - margin.t}px`;
+    cursor.style.transform = `translateX(${margin.l + (x - low) / pixel}px)`;
+  };
 
-    const draw = async () => {
-      if (!model.get("figure")) return;
-      const { data, layout } = JSON.parse(model.get("figure"));
-      area.style.height = `${layout.height}px`;
-      fillLegend(legend, data);
-      reset.hidden = !layout.meta.zoomed;
-      hint.hidden = layout.meta.zoomed;
-      if (!Plotly || !el.clientWidth) return;
-      await Plotly.react(plot, data, { ...layout, width: el.clientWidth }, CONFIG);
-      if (!plot.layout) return; // the view was removed, and the plot purged, while it drew
+  const draw = async () => {
+    if (!model.get("figure")) return;
+    const { data, layout } = JSON.parse(model.get("figure"));
+    area.style.height = `${layout.height}px`;
+    fillLegend(legend, data);
+    reset.hidden = !layout.meta.zoomed;
+    hint.hidden = layout.meta.zoomed;
+    if (!Plotly || !el.clientWidth) return;
+    await Plotly.react(plot, data, { ...layout, width: el.clientWidth }, CONFIG);
+    if (!plot.layout) return; // the view was removed, and the plot purged, while it drew
+    placeCursor();
+    placeOutline();
+    if (listening) return;
+    listening = true;
+    plot.on("plotly_relayout", (changes) => {
+      const moved = (axis) => Object.keys(changes).some((key) => key.startsWith(`${axis}.range`));
+      const { map } = plot.layout.meta;
+      if (!moved("xaxis") && !moved(map)) return;
       placeCursor();
       placeOutline();
-      if (listening) return;
-      listening = true;
-      plot.on("plotly_relayout", (changes) => {
-        const moved = (axis) => Object.keys(changes).some((key) => key.startsWith(`${axis}.range`));
-        const { map } = plot.layout.meta;
-        if (!moved("xaxis") && !moved(map)) return;
-        placeCursor();
-        placeOutline();
-        const addresses = moved(map) ? plot.layout[map].range : undefined;
-        const { low, high } = frame();
-        model.send({ type: "zoom", low, high, addresses });
-      });
-    };
-
-    // Plotly reports clicks on data only, and covers the page while the button is down.
-    plot.addEventListener("pointerdown", (event) => (pressed = event), true);
-    const release = (event) => {
-      const down = pressed;
-      pressed = null;
-      if (!down || down.button !== 0 || !plot.layout) return;
-      if (Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > DRAG_PIXELS) return;
-      const { margin, low, high, pixel, bottom } = frame();
-      const box = area.getBoundingClientRect();
-      const x = low + (event.clientX - box.left - margin.l) * pixel;
-      const y = event.clientY - box.top;
-      if (x >= low && x <= high && y >= margin.t && y <= bottom) {
-        const map = mapFrame();
-        const onMap = map && y >= map.ceiling && y <= map.floor;
-        const address = onMap ? map.low + (map.floor - y) * map.pixel : undefined;
-        model.send({ type: "click", x, pixel, address });
-      }
-    };
-    window.addEventListener("pointerup", release, true);
-    const showAll = () => model.send({ type: "zoom" });
-    reset.addEventListener("click", showAll);
-    // No dblclick gets past plotly's cover, but the second press still carries its count.
-    const secondPress = (event) => {
-      if (event.detail !== 2) return;
-      pressed = null;
-      showAll();
-    };
-    plot.addEventListener("mousedown", secondPress, true);
-
-    model.on("change:figure", draw);
-    model.on("change:cursor", placeCursor);
-    model.on("change:map", placeOutline);
-    let width = 0;
-    const observer = new ResizeObserver(() => {
-      if (el.clientWidth !== width) draw();
-      width = el.clientWidth;
+      const addresses = moved(map) ? plot.layout[map].range : undefined;
+      const { low, high } = frame();
+      model.send({ type: "zoom", low, high, addresses });
     });
-    observer.observe(el);
-    library(model).then((loaded) => {
-      Plotly = loaded;
-      draw();
-    });
-    return () => {
-      observer.disconnect();
-      window.removeEventListener("pointerup", release, true);
-      Plotly?.purge(plot);
-    };
+  };
+
+  // Plotly reports clicks on data only, and covers the page while the button is down.
+  plot.addEventListener("pointerdown", (event) => (pressed = event), true);
+  const release = (event) => {
+    const down = pressed;
+    pressed = null;
+    if (!down || down.button !== 0 || !plot.layout) return;
+    if (Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > DRAG_PIXELS) return;
+    const { margin, low, high, pixel, bottom } = frame();
+    const box = area.getBoundingClientRect();
+    const x = low + (event.clientX - box.left - margin.l) * pixel;
+    const y = event.clientY - box.top;
+    if (x >= low && x <= high && y >= margin.t && y <= bottom) {
+      const map = mapFrame();
+      const onMap = map && y >= map.ceiling && y <= map.floor;
+      const address = onMap ? map.low + (map.floor - y) * map.pixel : undefined;
+      model.send({ type: "click", x, pixel, address });
+    }
+  };
+  window.addEventListener("pointerup", release, true);
+  const showAll = () => model.send({ type: "zoom" });
+  reset.addEventListener("click", showAll);
+  // No dblclick gets past plotly's cover, but the second press still carries its count.
+  const secondPress = (event) => {
+    if (event.detail !== 2) return;
+    pressed = null;
+    showAll();
+  };
+  plot.addEventListener("mousedown", secondPress, true);
+
+  model.on("change:figure", draw);
+  model.on("change:cursor", placeCursor);
+  model.on("change:map", placeOutline);
+  let width = 0;
+  const observer = new ResizeObserver(() => {
+    if (el.clientWidth !== width) draw();
+    width = el.clientWidth;
+  });
+  observer.observe(el);
+  loadPlotly(model).then((loaded) => {
+    Plotly = loaded;
+    draw();
+  });
+  return () => {
+    observer.disconnect();
+    window.removeEventListener("pointerup", release, true);
+    Plotly?.purge(plot);
+  };
+}
+
+export default {
+  // This runs while the kernel is still working out what to show.
+  initialize({ model }) {
+    loadPlotly(model);
   },
+  render,
 };

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from explorer.analysis.rows import Ints, Lives, ints, on_device
+from explorer.analysis.rows import Ints, Lives, among, ints, on_device
 from explorer.charts.scene import Scene
 from explorer.widgets import markup
 from explorer.widgets.markup import Html, join, note, row, table, tag
@@ -18,11 +18,11 @@ class AllocationsTab:
         self._palette = scene.palette
         self._blocks = Lives(blocks)
         # Ranges of addresses are often huge but hold nothing, so they come last.
-        holds_memory = ~blocks["layer"].isin(["reservation", "mapping"]).to_numpy()
-        self._order = np.argsort(-ints(blocks["size_bytes"]) * holds_memory, kind="stable")
+        self._held = ints(blocks["size_bytes"]) * ~among(blocks["layer"], "reservation", "mapping")
 
     def html(self, step: int, stops: Ints) -> Html:
-        live = self._order[self._blocks.alive(step)[self._order]]
+        live = np.flatnonzero(self._blocks.alive(step))
+        live = live[np.argsort(-self._held[live], kind="stable")]
         if not len(live):
             return note("No block is live at this step.")
         shown = table(_HEADINGS, (self._row(index, step) for index in live[:MAX_ROWS]))

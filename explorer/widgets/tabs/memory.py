@@ -7,7 +7,7 @@ import pandas as pd
 
 from explorer.analysis.diagnosis import Peak, diagnose, memory_failures, peak_memory
 from explorer.analysis.rows import Ints, Rows, ints, on_device
-from explorer.analysis.usage import innermost_blocks
+from explorer.analysis.usage import is_innermost
 from explorer.charts.scene import Scene
 from explorer.widgets import markup
 from explorer.widgets.markup import Html, join, note, table, tag
@@ -22,7 +22,7 @@ class MemoryTab:
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
-        self._ids = ints(innermost_blocks(scene.trace, scene.device)["id"])
+        self._ids = np.flatnonzero(is_innermost(scene.trace, scene.device))
         self.title = "Memory" if len(self._ids) or len(self._failures) else ""
         self._failure_html = cache(self._failure)
         self._peak_html = cache(self._peak)
