@@ -35,7 +35,8 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Plan static memory for buffers with known lifetimes, as MindSpore's SOMAS would."""
-    from explorer.mindspore.somas.lifetimes import plan_lifetimes, read_graphs
+    from explorer.mindspore.somas.lifetime_files import read_graphs
+    from explorer.mindspore.somas.lifetimes import plan_lifetimes
 
     with Outputs([path], out) as outputs:
         graphs = read_graphs(parse_path(path), graph)

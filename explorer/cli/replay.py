@@ -19,8 +19,8 @@ from explorer.cli.terminal import (
     wrapped,
 )
 from explorer.errors import at
+from explorer.long_work import collector_paused
 from explorer.readers.snapshot import load_snapshot
-from explorer.readers.snapshot.history import collector_paused
 from explorer.units import format_size, parse_size
 
 if TYPE_CHECKING:

@@ -11,6 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
+from explorer.long_work import Progress
+
 INTERRUPTED = 130
 _WIDTH = 98
 
@@ -55,7 +57,7 @@ def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+def progress_bar(label: str) -> Iterator[Progress | None]:
     """A `progress(done, total)` callback, or None if standard error is not a terminal."""
     if not sys.stderr.isatty():
         yield None

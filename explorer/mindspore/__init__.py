@@ -2,7 +2,8 @@
 
 from explorer.mindspore.graph import KernelGraph
 from explorer.mindspore.session import MindSpore
-from explorer.mindspore.somas.lifetimes import Lifetime, plan_lifetimes, read_lifetimes
+from explorer.mindspore.somas.lifetime_files import read_lifetimes
+from explorer.mindspore.somas.lifetimes import Lifetime, plan_lifetimes
 from explorer.mindspore.somas.solver import Plan
 from explorer.mindspore.status import MindSporeError
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from explorer.errors import InputError, LimitError
-from explorer.readers.sources import Meter, Progress, size_of
+from explorer.long_work import Progress
+from explorer.readers.sources import Meter, size_of
 from explorer.trace import Trace
 from explorer.trace.export import FINISHED, FORMAT, GUARD, MANIFEST, VERSION
 from explorer.trace.frames import text_column

@@ -1,15 +1,14 @@
 """Files on a disk or in a ZIP archive, and how much of them has been read."""
 
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
 from explorer.errors import LimitError
+from explorer.long_work import Progress
 from explorer.trace.tables import MAX_BYTES
 from explorer.units import format_size
-
-Progress = Callable[[int, int], None]
 
 MAX_FILES = 20_000
 _REPORTS = 200

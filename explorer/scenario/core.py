@@ -10,11 +10,12 @@ from typing import Any
 from explorer.acl import DeviceProfile
 from explorer.errors import InputError, unknown_name
 from explorer.ge.eviction import CLAIRVOYANT, Order, clairvoyant
+from explorer.long_work import Progress
 from explorer.scenario import document, values
 from explorer.scenario.document import Node, normal
 from explorer.scenario.plan import KEYS, VERSION, Plan, make_plan, read_about
 from explorer.scenario.rebuild import check_same_run, describe
-from explorer.scenario.runner import Progress, Run
+from explorer.scenario.runner import Run
 from explorer.scenario.settings import with_setting
 from explorer.simulation import Simulation
 from explorer.trace import Trace

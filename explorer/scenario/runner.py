@@ -10,10 +10,9 @@ from explorer.acl import Block
 from explorer.engine import HostThread
 from explorer.errors import DeadlockError, InputError, SimulatedError
 from explorer.ge import Request
+from explorer.long_work import Progress
 from explorer.scenario.document import Node
 from explorer.simulation import Simulation
-
-Progress = Callable[[int, int], object]
 
 END_OF_SCRIPT = "the end of the script"  # the source of the wait that ends every scenario
 _REPORTS = 500

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from explorer.long_work import Progress
 from explorer.readers.snapshot import Snapshot, load_snapshot
-from explorer.readers.snapshot.history import Progress
 from explorer.torch_npu.config import VARIABLE, Config
 from explorer.units import Size, format_size
 from explorer.whatif.replaying import Replay, Source, replay

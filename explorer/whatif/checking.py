@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from math import gcd
 
 from explorer.errors import InputError
+from explorer.long_work import collector_paused
 from explorer.readers.snapshot.fields import MAX_ADDRESS
 from explorer.readers.snapshot.geometry import changes
 from explorer.readers.snapshot.history import (
@@ -17,7 +18,6 @@ from explorer.readers.snapshot.history import (
     RELEASE,
     History,
     Span,
-    collector_paused,
 )
 from explorer.torch_npu.chunks import Chunk, Pool, Segment
 from explorer.torch_npu.config import LARGE_SEGMENT, UNLIMITED, Config

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from explorer.acl.profiles import MAX_MEMORY
+from explorer.long_work import collector_paused
 from explorer.readers.snapshot.history import (
     ALLOC,
     FORCED_RELEASE,
@@ -11,7 +12,6 @@ from explorer.readers.snapshot.history import (
     RELEASE,
     History,
     Span,
-    collector_paused,
 )
 from explorer.torch_npu import messages
 from explorer.torch_npu.cache import Cache

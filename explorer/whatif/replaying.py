@@ -8,9 +8,10 @@ from weakref import WeakKeyDictionary
 
 from explorer.analysis.findings import with_findings
 from explorer.errors import InputError, at
+from explorer.long_work import collector_paused
 from explorer.readers.snapshot import Snapshot, load_snapshot
 from explorer.readers.snapshot.geometry import changes
-from explorer.readers.snapshot.history import ACQUIRE, ALLOC, OOM, History, collector_paused
+from explorer.readers.snapshot.history import ACQUIRE, ALLOC, OOM, History
 from explorer.readers.snapshot.tracing import snapshot_trace
 from explorer.torch_npu.config import Config
 from explorer.trace import Trace

@@ -7,14 +7,14 @@ from datetime import timedelta
 from importlib.resources.abc import Traversable
 
 from explorer.errors import InputError
+from explorer.long_work import Progress, collector_paused
 from explorer.readers.plog.checks import Checks
 from explorer.readers.plog.failures import Failures
 from explorer.readers.plog.journal import Figures, Journal, Unreadable
 from explorer.readers.plog.lines import EPOCH, LineCounts, Message, read_messages
 from explorer.readers.plog.loads import Loads
 from explorer.readers.plog.resources import MAX_DEVICE, Memory, Statistics, Streams
-from explorer.readers.snapshot.history import collector_paused
-from explorer.readers.sources import Meter, Progress, total_size
+from explorer.readers.sources import Meter, total_size
 from explorer.trace import Trace
 from explorer.units import MICROSECOND, format_count
 

@@ -3,7 +3,8 @@
 import os
 import pickle
 
-from explorer.readers.snapshot.history import Progress, Snapshot, collector_paused
+from explorer.long_work import Progress, collector_paused
+from explorer.readers.snapshot.history import Snapshot
 from explorer.readers.snapshot.parsing import load_snapshot
 from explorer.readers.snapshot.tracing import snapshot_trace
 from explorer.trace import Trace

@@ -1,12 +1,7 @@
 """A snapshot once it has been read: per device, the state at the start and what happened then."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
-
-Progress = Callable[[int, int], object]
 
 Kind = Literal["block", "segment", "pages", "workspace", "request", "mark"]
 
@@ -56,15 +51,3 @@ class Snapshot:
 
     def __repr__(self) -> str:
         return f"<Snapshot {self.title}: {self.entries:,} entries>"
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Python's cycle collector would otherwise walk millions of new objects again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

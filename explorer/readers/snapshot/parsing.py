@@ -7,6 +7,7 @@ from typing import Any
 
 from explorer.analysis.snapshot_export import EXPORT_KEY
 from explorer.errors import InputError, LimitError, at
+from explorer.long_work import Progress, collector_paused
 from explorer.readers.snapshot import geometry
 from explorer.readers.snapshot.fields import (
     MAX_ENTRIES,
@@ -17,7 +18,7 @@ from explorer.readers.snapshot.fields import (
     record,
     text,
 )
-from explorer.readers.snapshot.history import History, Progress, Snapshot, collector_paused
+from explorer.readers.snapshot.history import History, Snapshot
 from explorer.readers.snapshot.rebuilding import Rebuilder
 from explorer.readers.snapshot.stacks import Stacks
 from explorer.readers.snapshot.unpickling import load_plain

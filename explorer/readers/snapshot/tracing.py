@@ -3,6 +3,7 @@
 from heapq import merge
 from itertools import chain, repeat
 
+from explorer.long_work import collector_paused
 from explorer.readers.snapshot.history import (
     ACQUIRE,
     ALLOC,
@@ -14,7 +15,6 @@ from explorer.readers.snapshot.history import (
     RELEASE,
     Snapshot,
     Span,
-    collector_paused,
 )
 from explorer.trace import NULL, Recorder, Trace
 from explorer.units import MICROSECOND, format_size
