@@ -1,5 +1,7 @@
 """The address map: an allocator's blocks over address and time."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from explorer.analysis.addresses import AddressSpace, Extents, allocators
@@ -19,6 +21,12 @@ _COLUMNS = 700
 _MAX_KEY = 7
 _MAX_SLIVERS = 1500
 _REACH_PIXELS = 3
+
+
+class Strip(NamedTuple):
+    inks: list[str]  # empty where nothing is held
+    used_bytes: int
+    held_bytes: int
 
 
 class AddressPlot:
@@ -93,13 +101,15 @@ class AddressPlot:
                 return int(extents[int(rows[distance.argmin()])].id)
         return None
 
-    def strip(self, step: int, count: int) -> list[str]:
-        """The colours of `count` slices of the shown addresses. Empty means not held."""
+    def strip(self, step: int, count: int) -> Strip:
+        """The shown addresses after `step`, in `count` slices."""
         inks = np.full(count, "", dtype=object)
-        inks[self._slices(self.space.segments, step, count)[1] >= 0] = IDLE
-        rows, nth = self._slices(self.space.blocks, step, count)
-        inks[nth >= 0] = np.array(COLOURS, dtype=object)[self._colour[rows[nth[nth >= 0]]]]
-        return list(inks)
+        segments, nth = self._slices(self.space.segments, step, count)
+        inks[nth >= 0] = IDLE
+        blocks, nth = self._slices(self.space.blocks, step, count)
+        inks[nth >= 0] = np.array(COLOURS, dtype=object)[self._colour[blocks[nth[nth >= 0]]]]
+        used, held = self.space.blocks.size[blocks].sum(), self.space.segments.size[segments].sum()
+        return Strip(list(inks), int(used), int(held))
 
     def _slices(self, extents: Extents, step: int, count: int) -> tuple[Ints, Ints]:
         """The live rows by address, and which of them lies in each slice, or -1."""

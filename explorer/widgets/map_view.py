@@ -17,12 +17,10 @@ _SLICES = 400
 
 def strip(plot: AddressPlot, step: int) -> Html:
     """The layout after `step`, with low addresses on the left."""
+    inks, used, held = plot.strip(step, _SLICES)
     runs = (
         tag("i", style=f"flex:{len(list(run))};background:{ink or 'none'}")
-        for ink, run in groupby(plot.strip(step, _SLICES))
-    )
-    used, held = (
-        int(each.size[each.alive(step)].sum()) for each in (plot.space.blocks, plot.space.segments)
+        for ink, run in groupby(inks)
     )
     idle = f", {format_size(max(held - used, 0))} idle" if len(plot.space.segments) else ""
     bar = tag("div", *runs, title="The layout at the cursor, with low addresses on the left")

@@ -62,7 +62,7 @@ def test_a_mistyped_choice_gets_a_suggestion(trace, wrong):
 def test_the_strip_tells_blocks_from_idle_space_and_from_what_is_not_held(trace):
     scene = Scene(trace)
     a = scene.palette["a"]
-    assert AddressPlot(scene, "p").strip(2, 6) == [IDLE, a, a, IDLE, "", ""]
+    assert AddressPlot(scene, "p").strip(2, 6).inks == [IDLE, a, a, IDLE, "", ""]
 
 
 def test_a_point_names_its_block_or_else_its_segment(trace):
