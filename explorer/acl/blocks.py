@@ -72,24 +72,23 @@ class Ledger:
         block = Block(
             row, device, layer, address, size, requested, owner, purpose, stream, True, engine
         )
-        table.cells.frombytes(
-            table.pack(
-                device,
-                symbols[layer],
-                symbols[allocator],
-                symbols[backs],
-                NULL if parent is None else parent.id,
-                NULL if address is None else address,
-                requested,
-                size,
-                symbols[owner],
-                symbols[purpose],
-                NULL if stream is None else stream,
-                self._write(_KINDS[layer][0], block),
-                NULL,
-            )
+        packed = table.pack(
+            device,
+            symbols[layer],
+            symbols[allocator],
+            symbols[backs],
+            NULL if parent is None else parent.id,
+            NULL if address is None else address,
+            requested,
+            size,
+            symbols[owner],
+            symbols[purpose],
+            NULL if stream is None else stream,
+            self._write(_KINDS[layer][0], block),
+            NULL,
         )
         table.rows = row + 1
+        table.cells.frombytes(packed)
         return block
 
     def close(self, block: Block) -> None:
@@ -101,21 +100,20 @@ class Ledger:
         """`engine.log`, spelled out because a replay comes here a million times."""
         engine, log = self._engine, self._log
         symbols, thread = engine.symbols, engine.current
-        log.cells.frombytes(
-            log.pack(
-                engine.now,
-                block.device,
-                thread.symbol,
-                NULL if block.stream is None else block.stream,
-                symbols[kind],
-                symbols[block.owner],
-                block.id,
-                block.size,
-                symbols[block.purpose],
-                thread.cause,
-                NULL,
-            )
+        packed = log.pack(
+            engine.now,
+            block.device,
+            thread.symbol,
+            NULL if block.stream is None else block.stream,
+            symbols[kind],
+            symbols[block.owner],
+            block.id,
+            block.size,
+            symbols[block.purpose],
+            thread.cause,
+            NULL,
         )
         step = log.rows
         log.rows = step + 1
+        log.cells.frombytes(packed)
         return step

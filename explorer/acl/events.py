@@ -40,8 +40,9 @@ class Latch:
             device.used_events += 1
             table, owner = device.engine.recorder["event_ids"], device.engine.symbols[event.owner]
             self._id_row = table.rows
-            table.cells.frombytes(table.pack(device.id, event.id, owner, step, NULL))
+            packed = table.pack(device.id, event.id, owner, step, NULL)
             table.rows += 1
+            table.cells.frombytes(packed)
 
     def let_go(self, step: int) -> None:
         self.users -= 1

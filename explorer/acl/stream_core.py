@@ -166,8 +166,9 @@ class StreamCore:
         recorder = self.engine.recorder
         table, task, symbol = recorder["accesses"], recorder.tasks.count, recorder.symbols[mode]
         for block in blocks:
-            table.cells.frombytes(table.pack(task, block.id, symbol))
+            packed = table.pack(task, block.id, symbol)
             table.rows += 1
+            table.cells.frombytes(packed)
 
     def _unsubscribe(self) -> None:
         if self._inbox:

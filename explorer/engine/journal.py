@@ -76,7 +76,6 @@ class Journal:
             thread.cause if cause == NULL else cause,
             after,
         )
-        # In this order, Python finds no moment for Ctrl-C between the count and the row.
         step = table.rows
         table.rows = step + 1
         table.cells.frombytes(row)
@@ -96,10 +95,11 @@ class Journal:
         """Add the blocked span of a thread, or else of a stream, and return its row."""
         table, symbols = self._waits, self.symbols
         who, what = symbols[thread], symbols[awaited]
-        table.cells.frombytes(
-            table.pack(device, who, stream, symbols[reason], what, ref, symbols[source], step, NULL)
+        row = table.pack(
+            device, who, stream, symbols[reason], what, ref, symbols[source], step, NULL
         )
         table.rows += 1
+        table.cells.frombytes(row)
         return table.rows - 1
 
     def close_wait(self, row: int, step: int) -> None:

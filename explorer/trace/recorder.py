@@ -35,7 +35,11 @@ def new_symbols() -> dict[str, int]:
 
 
 class Table:
-    """The rows of one frame. Hot paths append `pack(...)` to `cells` and count `rows` directly."""
+    """The rows of one frame. Hot paths append `pack(...)` to `cells` and count `rows` directly.
+
+    They pack, count and append in that order: Python then finds no moment for Ctrl-C between the
+    count and the row.
+    """
 
     def __init__(self, schema: Mapping[str, ColumnType], symbols: Mapping[str, int]) -> None:
         self._symbols = symbols
@@ -53,8 +57,9 @@ class Table:
         for name, value in values.items():
             if value is not None:
                 row[offsets[name]] = self._symbols[value] if isinstance(value, str) else value
-        self.cells.frombytes(self.pack(*row))
+        packed = self.pack(*row)
         self.rows += 1
+        self.cells.frombytes(packed)
         return self.rows - 1
 
     def update(self, row: int, /, **values: int | str) -> None:

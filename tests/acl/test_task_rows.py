@@ -1,5 +1,8 @@
 """A task's rows are unfolded from one record, which must hold at every stage of its life."""
 
+import sys
+from itertools import count
+
 from tests.acl.machine import finish, runtime, trace
 
 TASK_KINDS = ["submit", "task_start", "task_end", "task_dropped"]
@@ -51,3 +54,30 @@ def test_tasks_that_end_out_of_order_keep_the_order_of_their_submission():
         ("never", "dropped", 20),
     ]
     assert tasks["start_step"].isna().tolist() == [False, False, False, True]
+
+
+def test_an_exception_just_after_any_row_is_stored_leaves_frames_that_can_be_built():
+    """A second Ctrl-C breaks in wherever a call of a built-in returns."""
+
+    def work(acl):
+        block, event, stream = acl.malloc(512), acl.create_event(kind="flag"), acl.default_stream
+        stream.launch("kernel", 100, reads=[block])
+        stream.record(event)
+        stream.synchronize()
+        acl.free(block)
+
+    def break_in(_frame, event, function):
+        if event == "c_return" and function.__name__ == "frombytes" and not next(left):
+            raise KeyboardInterrupt
+
+    for last in count():
+        acl, left = runtime(), count(last, -1)
+        sys.setprofile(break_in)
+        try:
+            work(acl)
+            break
+        except KeyboardInterrupt:
+            assert trace(acl).log["kind"].iloc[0] == "start"
+        finally:
+            sys.setprofile(None)
+    assert last > 10
