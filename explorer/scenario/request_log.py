@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
-from explorer.errors import InputError, LimitError, unknown_name
+from explorer.errors import InputError, unknown_name
 from explorer.scenario.limits import MAX_REQUESTS
 from explorer.scenario.values import spelling
 from explorer.trace.export import GUARD
@@ -33,7 +33,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 def read_request_log(path: Path, models: Collection[str]) -> list[Arrival]:
     """The requests in order of time. Dates and Unix times count from the earliest of them."""
-    table = read_table(path, ["model"], _TIME_COLUMNS)
+    table = read_table(path, ["model"], _TIME_COLUMNS, most_rows=MAX_REQUESTS)
     columns = [column for column in _TIME_COLUMNS if column in table]
     if len(columns) != 1:
         found = f"has {' and '.join(columns)}" if columns else "has none"
@@ -42,8 +42,6 @@ def read_request_log(path: Path, models: Collection[str]) -> list[Arrival]:
         )
     if not len(table):
         raise InputError(f"{table.name}: it has no requests")
-    if len(table) > MAX_REQUESTS:
-        raise LimitError(f"{table.name}: more than the limit of {MAX_REQUESTS:,} requests")
     times = _times(table, columns[0])
     _refuse_mixed_zones(table, columns[0])
     start = min(times) if min(times) > MAX_DURATION else 0

@@ -15,7 +15,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from explorer.errors import InputError, LimitError
-from explorer.units import GiB, format_size
+from explorer.units import GiB, format_count, format_size
 
 MAX_BYTES = 4 * GiB
 MAX_ROWS = 20_000_000
@@ -91,6 +91,7 @@ def read_table(
     required: Sequence[str],
     optional: Iterable[str] = (),
     advance: Callable[[int], None] | None = None,
+    most_rows: int = MAX_ROWS,
 ) -> TextTable:
     """Read the named columns of a UTF-8 file, matching names by `column_key`.
 
@@ -108,10 +109,10 @@ def read_table(
                 raise InputError(f"{source.name}, line {line}: two columns are named {name!r}")
         rows = _rows(source, chain(top[line:], file), delimiter, line, header)
         pieces: dict[str, list[Texts]] = {name: [np.array([], _TEXT)] for name in wanted}
-        lines, position = [np.array([], np.int64)], 0
+        lines, position, count = [np.array([], np.int64)], 0, 0
         while chunk := list(islice(rows, _CHUNK_ROWS)):
-            if len(lines) * _CHUNK_ROWS > MAX_ROWS:
-                raise LimitError(f"{source.name}: more than the limit of {MAX_ROWS:,} rows")
+            if (count := count + len(chunk)) > most_rows:
+                raise LimitError(f"{source.name}: more than the limit of {most_rows:,} rows")
             numbers, records = zip(*chunk, strict=True)
             lines.append(np.array(numbers, np.int64))
             cells = list(zip(*records, strict=False))  # some rows may end in empty cells
@@ -169,7 +170,7 @@ def _rows(
             continue
         line = header_line + reader.line_num
         if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
-            problem = f"{len(row)} cells under a header of {width}"
+            problem = f"{format_count(len(row), 'cell')} under a header of {width}"
             raise InputError(f"{source.name}, line {line}: {problem}")
         # Files that were joined end to end repeat their header.
         if row[0] != header[0] or row[:width] != header[:width]:

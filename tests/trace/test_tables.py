@@ -1,6 +1,6 @@
 import pytest
 
-from explorer.errors import InputError
+from explorer.errors import InputError, LimitError
 from explorer.trace.tables import read_table
 
 
@@ -61,7 +61,7 @@ def test_a_doubtful_number_is_refused_with_its_line(read, cell, cause):
         ("", "no column 'name', 'size_bytes'"),
         ("name,size\na,1\n", "no column 'size_bytes'"),
         ("name,size_bytes,Name\na,1,b\n", "two columns are named 'name'"),
-        ("name,size_bytes\na,1\nb\n", "line 3: 1 cells under a header of 2"),
+        ("name,size_bytes\na,1\nb\n", "line 3: 1 cell under a header of 2"),
         ("name,size_bytes\na,1,024\n", "line 2: 3 cells"),
         ('size_bytes,name\n1,a\n2,"b\n3,c\n', "line 3: a cell starts with a quote"),
         ('size_bytes,name\n1,"a\n2,"b"\n3,c\n', "line 2: a cell starts with a quote"),
@@ -71,3 +71,12 @@ def test_a_doubtful_number_is_refused_with_its_line(read, cell, cause):
 def test_a_damaged_table_is_refused_with_its_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):
         read(content)
+
+
+def test_reading_stops_soon_after_the_limit_of_rows(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("name\n" + "a\n" * 300)
+    assert len(read_table(path, ["name"], most_rows=300)) == 300
+    path.write_text("name\n" + "a\n" * 1000 + "too,many,cells\n")
+    with pytest.raises(LimitError, match="more than the limit of 300 rows"):
+        read_table(path, ["name"], most_rows=300)

@@ -10,7 +10,7 @@ import numpy as np
 
 from explorer.errors import InputError, at, unknown_name
 from explorer.mindspore.somas.lifetimes import Lifetime, add_checked
-from explorer.mindspore.somas.problem import check_count
+from explorer.mindspore.somas.problem import MAX_BUFFERS, check_count
 from explorer.trace.tables import TextTable, column_key, header_keys, read_table
 from explorer.units import MAX_SIZE, KiB, parse_path
 
@@ -46,15 +46,13 @@ def read_graphs(
     elif graph is not None:
         raise InputError(f"{source.name}: only a static_op_mem.csv has graphs to choose from")
     else:
-        graphs = {"": _from_plain(read_table(source, Lifetime._fields))}
+        graphs = {"": _from_plain(read_table(source, Lifetime._fields, most_rows=MAX_BUFFERS))}
     if not any(graphs.values()):
         raise InputError(f"{source.name}: there are no buffers under the header")
     return graphs
 
 
 def _from_plain(table: TextTable) -> list[Lifetime]:
-    with at(table.name):
-        check_count(len(table))
     ids = [name.casefold().rstrip(":") for name in table.text("id")]
     for row, name in enumerate(ids):
         if name in _TOTALS:
