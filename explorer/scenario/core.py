@@ -34,13 +34,16 @@ _FIRST_IN_GALLERY = (
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C stopped a scenario. `trace` has everything up to that moment."""
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Simulation, *, finished: bool = False) -> None:
         super().__init__()
+        self._finished = finished
         self.simulation = simulation  # still open after `simulate`, and closed after `run`
 
     @property
     def trace(self) -> Trace:
         trace = self.simulation.trace
+        if self._finished:
+            return trace
         return trace.replace(notes=[*trace.notes, "Interrupted before the end of the script."])
 
 
@@ -174,7 +177,10 @@ class Scenario:
             interrupt.simulation.close()
             raise
         with sim:
-            return sim.trace
+            try:
+                return sim.trace
+            except KeyboardInterrupt:
+                raise Interrupted(sim, finished=True) from None
 
     def to_yaml(self, folder: str | os.PathLike[str] = ".") -> str:
         """The text of a scenario file to be kept in `folder`. Comments are not kept."""

@@ -12,6 +12,7 @@ _LIMITS = {
     "steps": MAX_STEPS,
     "requests": MAX_REQUESTS,
     "kernels run": 1_000_000,  # each makes 4 to 15 rows
+    "streams and events unloaded": 5_000_000,  # each makes 2 rows, when made and when destroyed
     "transformer layers": 2_048,
     "threads": 2_000,
     "names": 2_000_000,

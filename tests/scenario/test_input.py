@@ -170,6 +170,8 @@ def _repeats(*times, step="wait"):
 _LAUGHS = "anchors:\n- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 _ONE_BURST = "{rate: 1/s, duration: 1 s, arrivals: regular, burst: 100000}"
 _GRAPH = "graphs: [{name: g0, kernels: [{name: k}, {name: l}]}]\n"
+# With its execute stream, it holds 1,000.
+_WIDE = "models: [{name: w, weights: 1, streams: 899, events: 100}]\n"
 _DYNAMIC = "models: [{name: d, weights: 1, dynamic: true, streams: 100}]\n"
 _TOWER = "anchors:\n- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in range(99))
 
@@ -196,6 +198,7 @@ _TOWER = "anchors:\n- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in ran
         (f"graphs: [&g {{transformer: {{layers: 256}}}}{', *g' * 8}]", "2,048 transformer layers"),
         (_DYNAMIC + _repeats(10_001, step="{run: d}"), "1,000,000 kernels run"),
         (_DYNAMIC + "traffic: {rate: 1, requests: 10001}", "1,000,000 kernels run"),
+        (_WIDE + _repeats(5001, step="{load: w}, {unload: w}"), "5,000,000 streams and events"),
         (_repeats(10**6, step=f"{{launch: {{duration: 0, reads: {['x'] * 11}}}}}"), "10,000,000 s"),
     ],
     ids=lambda value: value[:20],
@@ -207,6 +210,7 @@ def test_input_past_a_limit_is_refused(text, limit):
 def test_work_at_a_limit_is_accepted():
     assert scenario(_GRAPH, "script: [run_graph: {graph: g0, steps: 500000}]").title == "s"
     assert scenario(_DYNAMIC, _repeats(10_000, step="{run: d}")).title == "s"
+    assert scenario(_WIDE, _repeats(5000, step="{load: w}, {unload: w}")).title == "s"
 
 
 def test_sizes_in_a_list_need_no_space_if_each_has_its_unit():

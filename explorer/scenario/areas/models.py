@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from explorer.acl import Block, Stream
 from explorer.ge import Model, Session
+from explorer.ge.demand import event_need, stream_need
 from explorer.ge.session import MAX_ADDS
 from explorer.ge.sizes import parse_scale
 from explorer.ge.user_memory import BASES
@@ -97,6 +98,13 @@ def _count_request(given: Mapping[str, Node], scope: Scope) -> None:
     scope.count(node, "kernels run", max(kernels, default=0))
 
 
+def _count_unload(given: Mapping[str, Node], scope: Scope) -> None:
+    """Loads cannot be counted, since loading a resident model does nothing."""
+    node = given["model"]
+    held = (stream_need(x).total + event_need(x).total for x in scope.possible("model", node))
+    scope.count(node, "streams and events unloaded", min(held, default=0))
+
+
 _REQUEST = {
     "run_time": keys.duration,
     "scale": keys.parsed(parse_scale),
@@ -109,7 +117,7 @@ def load(run: Run, model: Added, stream: Stream | None = None) -> None:
     model.session.load(model.model, stream=stream)
 
 
-@area.step("unload", model=added_model)
+@area.step("unload", _count_unload, model=added_model)
 def unload(run: Run, model: Added) -> None:
     model.session.unload(model.model)
 
