@@ -1,9 +1,10 @@
 """The files that a command writes: checked before its work, and saved whole or not at all."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Annotated, Self
@@ -13,6 +14,7 @@ import typer
 
 from explorer.cli.terminal import warn, working
 from explorer.errors import InputError
+from explorer.readers.export import is_export
 from explorer.trace import Trace, export
 from explorer.units import parse_path
 
@@ -40,19 +42,27 @@ class Outputs:
         self, inputs: Iterable[str | Path], *files: Path | None, folder: Path | None = None
     ) -> None:
         self._problems: list[str] = []
-        taken = {_real(path): "that is the input" for path in inputs}
+        sources = [_real(path) for path in inputs]
+        taken = dict.fromkeys(sources, "that is the input")
         if folder is not None:
             target = _real(folder)
             with _writing(folder, "cannot write the export"):
                 _try_creating_in(target)
                 export.refuse_to_overwrite_strangers(parse_path(folder))
             own = (target, *(target / name for name in export.FILE_NAMES))
-            taken |= dict.fromkeys(own, "the export goes there")
+            if source := next((path for path in own if path in taken and path.exists()), None):
+                problem = f"the export would change the input, {source.name}"
+                raise InputError(f"{folder}: {problem}; choose another folder")
+            taken |= dict.fromkeys((*own, *target.parents), "the export goes there")
         for path in filter(None, files):
             if (target := _real(path)) in taken:
                 raise InputError(f"{path}: {taken[target]}; choose another name")
             taken[target] = "another output goes there"
             with _writing(path):
+                if any(_is_read_with(target, source) for source in sources):
+                    raise InputError(f"{path}: that is part of the input; choose another name")
+                if _is_printed_to(target):
+                    raise InputError(f"{path}: the command prints there; choose another name")
                 if parse_path(path).exists() and not target.is_file():
                     what = "a folder" if target.is_dir() else "not a regular file"
                     raise InputError(f"{path}: cannot write there: it is {what}")
@@ -62,7 +72,7 @@ class Outputs:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if self._problems and kind is None:
+        if self._problems and kind in (None, KeyboardInterrupt):
             raise InputError("; ".join(self._problems))
 
     def save(self, path: Path | None, make: Callable[[], bytes]) -> None:
@@ -112,6 +122,25 @@ def _real(path: str | Path) -> Path:
     return Path(os.path.realpath(parse_path(path)))  # `resolve` raises on a loop of links
 
 
+def _is_read_with(file: Path, source: Path) -> bool:
+    """An input that is a folder, or one file of an export, stands for the other files there."""
+    if not file.is_file():
+        return False
+    if source.name in export.FILE_NAMES and is_export(source.parent):
+        source = source.parent
+    is_data = file.suffix.lower() in (".csv", ".log") or file.name == export.MANIFEST
+    return is_data and file.is_relative_to(source)
+
+
+def _is_printed_to(file: Path) -> bool:
+    """As /dev/stdout is, once redirected. Replacing the file would lose all else that it gets."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):  # there is no such file yet, or the stream is not one
+            if file.is_file() and os.path.samestat(file.stat(), os.fstat(stream.fileno())):
+                return True
+    return False
+
+
 @contextmanager
 def _writing(path: Path, problem: str = "cannot write there") -> Iterator[None]:
     try:
@@ -128,7 +157,7 @@ def _try_creating_in(folder: Path) -> None:
 
 def _replace(target: Path, content: bytes) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = target.parent / f".{target.name}.unfinished"
+    unfinished = target.parent / f".unfinished-{os.getpid()}"
     try:
         unfinished.write_bytes(content)
         unfinished.replace(target)

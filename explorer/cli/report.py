@@ -8,7 +8,7 @@ import typer
 from explorer.cli.outputs import Outputs
 from explorer.cli.scenarios import Settings, inputs_of, scenario_or_path, trace_so_far
 from explorer.cli.summary import Device, check_device
-from explorer.cli.terminal import INTERRUPTED
+from explorer.cli.terminal import INTERRUPTED, keeping_the_result
 
 
 def report(
@@ -30,6 +30,7 @@ def report(
         check_device(device, range(len(subject.devices)))
     with Outputs(inputs_of(path, subject), out) as outputs:
         trace, interrupted = trace_so_far(subject)
-        outputs.save(out, lambda: charts.report(trace, device=device).encode(errors="replace"))
+        with keeping_the_result():
+            outputs.save(out, lambda: charts.report(trace, device=device).encode(errors="replace"))
     if interrupted:
         raise typer.Exit(INTERRUPTED)

@@ -6,7 +6,7 @@ from explorer.cli.gate import FailOn, breaches, parse_gate
 from explorer.cli.outputs import ChromeTrace, Out, Outputs, Snapshot
 from explorer.cli.scenarios import Settings, Source, inputs_of, load_scenario, trace_so_far
 from explorer.cli.summary import Device, check_device, show_summary
-from explorer.cli.terminal import INTERRUPTED, AsJson, warn
+from explorer.cli.terminal import INTERRUPTED, AsJson, keeping_the_result, warn
 
 GATE_FAILED = 1
 
@@ -27,8 +27,9 @@ def run(
     check_device(device, range(len(scenario.devices)))
     with Outputs(inputs_of(source, scenario), chrome_trace, snapshot, folder=out) as outputs:
         trace, interrupted = trace_so_far(scenario)
-        outputs.save_trace(trace, out, chrome_trace, snapshot)
-        show_summary(trace, device, as_json)
+        with keeping_the_result():
+            outputs.save_trace(trace, out, chrome_trace, snapshot)
+            show_summary(trace, device, as_json)
     if interrupted:
         raise typer.Exit(INTERRUPTED)
     if found := breaches(trace, gate):

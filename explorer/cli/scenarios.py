@@ -74,7 +74,7 @@ def load_trace(subject: "Scenario | str") -> Trace:
 
 
 def trace_so_far(subject: "Scenario | str") -> tuple[Trace, bool]:
-    """The trace, and whether Ctrl-C cut a scenario's run short."""
+    """The trace, and whether Ctrl-C came during a scenario's run."""
     from explorer.scenario import Interrupted
 
     try:

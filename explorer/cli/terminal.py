@@ -2,11 +2,13 @@
 
 import json
 import re
+import signal
 import sys
 import textwrap
+import threading
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import typer
@@ -81,6 +83,31 @@ def working(label: str) -> Iterator[None]:
 
     with tqdm(desc=printable(label), bar_format="{desc}...", leave=False, disable=None):
         yield
+
+
+@contextmanager
+def keeping_the_result() -> Iterator[None]:
+    """Holds one Ctrl-C back until the block has saved what took so long to make."""
+    held = False
+
+    def hold(*_: object) -> None:
+        nonlocal held
+        held = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with suppress(RuntimeError):  # the signal came in the middle of another write
+            warn("Finishing the outputs. Press Ctrl-C again to abandon them.")
+
+    on_main = threading.current_thread() is threading.main_thread()
+    if not on_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if held:
+        raise KeyboardInterrupt
 
 
 @contextmanager
