@@ -7,7 +7,7 @@ import numpy as np
 from explorer.analysis.latency import EVICTED
 from explorer.analysis.occupancy import Level, Occupancy
 from explorer.analysis.rows import NEVER, Lives, Rows, ints, on_device
-from explorer.analysis.usage import capacity
+from explorer.analysis.usage import capacity, is_reserved
 from explorer.trace import Trace
 
 
@@ -16,6 +16,7 @@ class Gauge:
     name: str
     used: int  # by every process
     limit: int | None
+    allocated_only: bool = False  # what pools reserve is known only from sampled counters
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class ModelState:
 class States:
     def __init__(self, trace: Trace, device: int, occupancy: Occupancy) -> None:
         self._occupancy = occupancy
+        self._allocated_only = bool(occupancy.counters) and not is_reserved(trace, device).any()
         neighbours = on_device(trace.neighbours, device)
         self._counts = [
             (
@@ -57,7 +59,8 @@ class States:
         memory = self._occupancy
         gauges = []
         if memory.bands or (memory.capacity and not memory.counters):
-            gauges.append(Gauge("memory", memory.total.value(step), memory.capacity))
+            used = memory.total.value(step)
+            gauges.append(Gauge("memory", used, memory.capacity, self._allocated_only))
         for name, ours, theirs, limit in self._counts:
             if limit is not None or ours.peak:
                 gauges.append(Gauge(name, ours.value(step) + theirs.value(step), limit))

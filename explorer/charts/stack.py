@@ -84,6 +84,7 @@ class MemoryPlot:
             curve["line"] |= {"width": 1.5, "color": colour}
             hover = f"{plain(band.label)}: %{{y:,.2f}} {self._unit_name}<extra></extra>"
             name = plain(band.label, 32)
+            curve["meta"] = "counter"
             traces.append({**curve, "name": name, "hovertemplate": hover, "showlegend": True})
         return traces
 

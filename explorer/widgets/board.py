@@ -170,6 +170,10 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             self._live.show(source, scene)
             self._tabs.show(scene)
         self._notes.value = tag("p", " ".join(scene.trace.notes))
+        if scene.trace.steps:
+            self.remove_class("npu-no-steps")
+        else:
+            self.add_class("npu-no-steps")
         if step is None:
             step = scene.moments.outcome
         self._go_to(step)

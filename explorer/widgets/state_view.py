@@ -1,7 +1,9 @@
 """The panel with the gauges and each model's state at the cursor."""
 
+from explorer.analysis.occupancy import Band
 from explorer.analysis.state import Gauge, ModelState, States
 from explorer.charts.scene import Scene
+from explorer.charts.style import COLOURS
 from explorer.units import format_size
 from explorer.widgets import markup
 from explorer.widgets.markup import Html, join, tag
@@ -17,15 +19,15 @@ class StateView:
 
     def html(self, step: int) -> Html:
         samples = (
-            tag("span", band.label, tag("em", markup.size(band.level.value(step))), css="npu-chip")
-            for band in self._counters
-            if band.level.steps[1] <= step
+            _counter(band, colour, step)
+            for band, colour in zip(self._counters, COLOURS, strict=False)
         )
         models = map(self._model, self._states.models(step))
         return join(
             [
                 tag("div", *map(_gauge, self._states.gauges(step)), css="npu-gauges"),
-                tag("div", *models, *samples, css="npu-models"),
+                tag("div", *models, css="npu-models"),
+                tag("div", *samples, css="npu-counters"),
             ]
         )
 
@@ -41,6 +43,18 @@ class StateView:
         )
 
 
+def _counter(band: Band, colour: str, step: int) -> Html:
+    """Its latest reading. This is also the key to its line in the chart."""
+    read = band.level.steps[1] <= step
+    return tag(
+        "span",
+        tag("i", css="npu-dot", style=f"background:{colour}"),
+        tag("span", band.label, title=band.label),
+        tag("em", markup.size(band.level.value(step)) if read else "not read yet"),
+        css="npu-chip",
+    )
+
+
 def _gauge(gauge: Gauge) -> Html:
     written = format_size if gauge.name == "memory" else "{:,}".format
     limit = "" if gauge.limit is None else f" / {written(gauge.limit)}"
@@ -51,7 +65,7 @@ def _gauge(gauge: Gauge) -> Html:
         bar = tag("div", fill, css="npu-bar")
     return tag(
         "div",
-        tag("small", gauge.name.capitalize()),
+        tag("small", "Memory allocated" if gauge.allocated_only else gauge.name.capitalize()),
         tag("div", tag("b", written(gauge.used)), limit),
         bar,
         css=f"npu-gauge npu-{gauge.name}",

@@ -9,6 +9,7 @@ from explorer.widgets.markup import Html, join, row, tag
 _BAD = ("error", "deadlock", "load_failed", "request_failed", "request_dropped", "task_failed")
 _NOTABLE = ("check_failed", "evict", "evicted", "give_up", "quirk")
 _MAX_CANDIDATES = 200
+_NO_RUN = "There is no run to step through yet. Press “Simulate its models” to load it on a card."
 
 
 class StoryView:
@@ -20,7 +21,8 @@ class StoryView:
 
     def html(self, step: int) -> Html:
         if not self._scene.trace.steps:
-            return markup.note("This trace has no log rows.")
+            compiled = self._scene.trace.source == "om"
+            return markup.note(_NO_RUN if compiled else "This trace has no log rows.")
         if step == 0 and self._introduction:
             return tag(
                 "div",

@@ -1,6 +1,7 @@
 """Shows the tabs that a scene has data for, and fills the one in front."""
 
 from collections.abc import Callable
+from typing import Any
 
 import ipywidgets
 
@@ -13,13 +14,22 @@ from explorer.widgets.tabs import TABS
 from explorer.widgets.tabs.base import Tab
 
 
+class _TitlesFirst(ipywidgets.Tab):  # type: ignore[misc]
+    """The browser puts titles on the wrong tabs if they come while it is replacing the tabs."""
+
+    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        state = super().get_state(*args, **kwargs)
+        first = {key: state[key] for key in ("titles", "children") if key in state}
+        return {**first, **state}
+
+
 class TabBar:
     def __init__(self, events: Events, go_to: Callable[[int], None]) -> None:
         self._panels = [Panel("npu-sheet", events, go_to, self._pick) for _ in TABS]
         self._go_to = go_to
         self._tabs: dict[Panel, Tab] = {}
         self._cursor: tuple[int, Ints] | None = None
-        self.widget = control(ipywidgets.Tab, "npu-tabs")
+        self.widget = control(_TitlesFirst, "npu-tabs")
         self.widget.observe(lambda _: events.call(self._fill), "selected_index")
 
     @property

@@ -45,3 +45,17 @@ def test_a_block_of_the_zoomed_map_is_identified_and_a_wait_has_its_arrow(lab):
     page.locator(".npu-block a").first.click()
     expect(page.locator(".npu-story h4")).to_contain_text("“t4” takes 1.0 GiB")
     assert not lab.errors
+
+
+def test_tabs_keep_their_titles_and_fit_when_the_scenario_changes(lab):
+    lab.run("import explorer as ex\nex.dashboard('async_serving', step=637)")
+    for title in ("Requests", "Latency"):
+        lab.open_tab(title)
+        sheet = lab.page.locator(".npu-sheet:visible")
+        expect(sheet).to_contain_text("Time spent")
+        expect(sheet.locator(".npu-split").first).to_be_visible()
+        bar, box = sheet.locator(".npu-split").first.bounding_box(), sheet.bounding_box()
+        assert bar["x"] + bar["width"] <= box["x"] + box["width"]
+    lab.choose("npu-scenario", "Out of memory with 21 GiB idle")
+    titles = ["Log", "Memory", "Allocations", "Streams", "Findings (1)"]
+    expect(lab.page.locator(".npu-tabs .lm-TabBar-tab")).to_have_text(titles)

@@ -16,11 +16,11 @@ function child(parent, name, className, text = "") {
   return element;
 }
 
-// Plotly's legend has a fixed height. This one wraps to fit.
+// Plotly's legend has a fixed height. This one wraps to fit. The map and the counters have their own keys.
 function fillLegend(legend, data) {
   legend.replaceChildren();
   for (const { showlegend, name, fillcolor, line, marker, meta } of data) {
-    if (!showlegend || meta === "map") continue;
+    if (!showlegend || meta === "map" || meta === "counter") continue;
     const entry = child(legend, "span", "");
     const swatch = child(entry, "i", "", marker ? (MARKS[marker.symbol] ?? "↘") : "");
     if (marker) swatch.style.color = marker.color;

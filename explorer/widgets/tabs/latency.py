@@ -11,6 +11,7 @@ from explorer.units import format_duration
 from explorer.widgets import markup
 from explorer.widgets.markup import Html, join, row, table, tag
 
+_RANKS = [rank for rank in RANKS if rank != "p90"]  # all five would push the bar out of sight
 _MEANINGS = ("until GE takes it up", "its model", "for its turn", "on the card")
 
 
@@ -30,14 +31,14 @@ class LatencyTab:
             row(
                 markup.owner(model.model, self._scene.palette),
                 f"{model.done:,} of {model.requests:,}",
-                *(_duration(getattr(model, f"{rank}_ns")) for rank in RANKS),
+                *(_duration(getattr(model, f"{rank}_ns")) for rank in _RANKS),
                 split_bar([getattr(model, f"mean_{part}") or 0 for part in PARTS]),
                 f"{model.reloads:,}",
             )
             for model in Rows(models[models["model"].isin(self._requests["model"].unique())])
         )
-        headings = ("Model", "Done", *RANKS, "Where the time went", "Reloads")
-        return join([table(headings, rows), split_key()])
+        headings = ("Model", "Done", *_RANKS, "Time spent", "Reloads")
+        return join([table(headings, rows, "npu-splits"), split_key()])
 
 
 def split_bar(parts: Sequence[int]) -> Html:

@@ -25,15 +25,16 @@ class LogTab:
         near = around(int(np.searchsorted(stops, step)), len(stops), _ROWS)
         steps = sorted({step, *stops[near.start : near.stop].tolist()})
         rows = (self._row(each, timing(each, step)) for each in steps)
-        return table(["Step", "Time", "Who", "What happened", "Kind"], rows, "npu-log")
+        time = "" if self._times is None else "Time"
+        return table(["Step", time, "Who", "What happened", "Kind"], rows, "npu-log")
 
     def _write_row(self, step: int, css: str) -> Html:
         entry = self._narrator.log[step]
-        headline = self._narrator.headline(entry)
+        headline, actor = self._narrator.headline(entry), self._narrator.actor(entry)
         return row(
             f"{step:,}",
             "" if self._times is None else format_duration(self._times[step]),
-            self._narrator.actor(entry),
+            tag("span", actor, title=actor),
             tag("span", headline, title=headline),
             tag("code", entry.kind),
             step=step,

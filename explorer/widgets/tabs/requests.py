@@ -14,15 +14,7 @@ from explorer.widgets.markup import Html, join, note, row, table, tag
 from explorer.widgets.tabs.base import around
 from explorer.widgets.tabs.latency import split_bar, split_key
 
-_HEADINGS = (
-    "Request",
-    "Model",
-    "Mode",
-    "At this step",
-    "Outcome",
-    "Latency",
-    "Where the time went",
-)
+_HEADINGS = ("Request", "Model", "Mode", "At this step", "Outcome", "Latency", "Time spent")
 _STAGES = (
     ("started_step", "running"),
     ("dispatched_step", "in the model's queue"),
@@ -43,12 +35,14 @@ class RequestsTab:
         requests = self._requests
         under_way = np.flatnonzero((requests.first <= step) & (requests.last >= step))
         latest = int(np.searchsorted(requests.first, step, side="right")) - 1
-        focus = int(under_way[0]) if len(under_way) else latest
+        # A click on a request leads to its first or last step, and must leave it in focus.
+        here = (requests.first[under_way] == step) | (requests.last[under_way] == step)
+        focus = int(under_way[np.argmax(here)]) if len(under_way) else latest
         shown = around(focus, len(requests))
         rows = (self._row(requests[index], step, index == focus) for index in shown)
         more = f"{len(shown)} of {len(requests):,} requests. Export has them all."
         rest = note(more) if len(shown) < len(requests) else None
-        return join([table(_HEADINGS, rows), split_key(), rest])
+        return join([table(_HEADINGS, rows, "npu-splits"), split_key(), rest])
 
     @cached_property
     def _parts(self) -> Ints:
