@@ -65,7 +65,7 @@ class Band:
 
     @property
     def label(self) -> str:
-        return " · ".join(filter(None, (self.owner, self.purpose))) or "allocated"
+        return " · ".join(dict.fromkeys(filter(None, (self.owner, self.purpose)))) or "allocated"
 
 
 class Occupancy:

@@ -33,6 +33,12 @@ class Narrator:
         self._requests = Rows(trace.requests)
         self._waits = Rows(trace.waits)
         self._errors = Rows(trace.errors)
+        # A log shows that each layer repeats an error, but not what the program does about it.
+        self._if_handled = (
+            " This line follows from the thread's last error, and is no new failure."
+            if trace.source == "plog"
+            else " The caller deals with this error."
+        )
 
     def tell(self, step: int) -> Story:
         row = self.log[step]
@@ -53,6 +59,8 @@ class Narrator:
 
     def headline(self, row: SimpleNamespace) -> str:
         if row.kind == "error" and (error := self._errors.get(row.ref)):
+            if error.reason == "deadlock":
+                return f"{quoted(error.subject)} stops waiting, with a deadlock error"
             about = f" for {quoted(error.subject)}" if error.subject else ""
             return f"The {error.operation or 'last'} call fails{about}"
         if row.kind == "start" and not row.subject:
@@ -119,7 +127,7 @@ class Narrator:
                 return f"{usual} The call is at {wait.source}"
             case "error" if error := self._errors.get(row.ref):
                 code = "" if error.code is None else f" Code {error.code} ({error.status})."
-                passed_on = " The caller deals with this error." if error.handled else ""
+                passed_on = self._if_handled if error.handled else ""
                 return f"{_sentence(error.message)}{code}{passed_on}"
         return usual
 

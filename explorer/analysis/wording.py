@@ -103,7 +103,7 @@ WORDING: dict[str, tuple[str, str]] = {
     "somas_fallback": ("SOMAS cannot get {size} in one piece", "{detail}"),
     "pool_state": ("MindSpore reports on the pool {name}", "{detail}"),
     # Recordings
-    "sample": ("A reading of {subject}", "{detail}"),
+    "sample": ("Memory is measured: {subject}", "{detail}"),
     "snapshot": ("A snapshot is taken", "The program saved the allocator's state here."),
     # Streams, events and tasks
     "subscribe": ("Stream {stream} gets a thread for its callbacks", "{detail}"),

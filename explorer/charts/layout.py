@@ -16,6 +16,7 @@ LEFT, RIGHT, TOP, BOTTOM, GAP = 52, 14, 4, 38, 16
 FONT = {"color": TEXT, "size": 11, "family": "system-ui, sans-serif"}
 _LETTER = 6.2  # about the width of one, in a lane's name
 _LEGEND_ROW, _LEGEND_COLUMNS = 20, 4
+_FEW_STEPS = 12
 
 
 @dataclass
@@ -110,4 +111,6 @@ def compose(subplots: Sequence[Subplot], window: Window, *, legend: bool = True)
             "separatethousands": True,
         },
     }
+    if window.axis.by == "step" and window.high - window.low < _FEW_STEPS:
+        layout["xaxis"]["dtick"] = 1  # there is no step 0.5
     return {"data": data, "layout": layout}

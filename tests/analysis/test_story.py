@@ -5,6 +5,7 @@ from explorer.analysis.story import Narrator
 from explorer.analysis.wording import WORDING
 from explorer.units import GiB
 from tests.analysis.runs import CARD, crowded, model, recording, steps_of
+from tests.readers.recordings import plog, write
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +75,11 @@ def test_every_wording_reads_well_on_a_row_that_has_only_its_kind():
     for step in range(len(kinds)):
         story = narrator.tell(step)
         assert story.headline and "None" not in story.headline + story.text
+
+
+def test_a_plogs_repeated_error_is_not_said_to_be_dealt_with(tmp_path):
+    text = plog("ERROR RUNTIME Synchronize:it failed", "ERROR GE Run:it failed here too")
+    trace = ex.open(write(tmp_path, {"plog-7.log": text}) / "plog-7.log")
+    first, second = (Narrator(trace).tell(step).text for step in steps_of(trace, "error"))
+    assert first == "It failed."
+    assert second.endswith("follows from the thread's last error, and is no new failure.")

@@ -129,3 +129,8 @@ def test_names_stay_text():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ex.InputError, match=message):
         charts.overview(recording(log={"kind": ["x"]}), **arguments)
+
+
+def test_a_few_steps_get_whole_ticks(trace):
+    assert charts.memory(trace, window=(3, 5)).layout.xaxis.dtick == 1
+    assert charts.memory(trace).layout.xaxis.dtick is None
