@@ -92,8 +92,7 @@ class Simulation:
 
     def spawn(self, function: Callable[..., Any], *args: Any, name: str = "") -> HostThread:
         """Run `function(*args)` on a new host thread, which starts on the caller's device."""
-        if not callable(function):
-            raise InputError(f"expected a function, not {function!r}")
+        checks.function(function)
         checks.texts(name=name)
         name = name.strip() or getattr(function, "__name__", "thread")
         unique, number = name, 1

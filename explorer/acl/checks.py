@@ -39,6 +39,11 @@ def texts(**values: object) -> None:
             raise InputError(f"{name} must be text, not {value!r}")
 
 
+def function(value: object) -> None:
+    if not callable(value):
+        raise InputError(f"expected a function, not {value!r}")
+
+
 def whole_number(name: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise InputError(f"{name} must be a whole number, not {value!r}")

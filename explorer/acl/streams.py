@@ -227,8 +227,7 @@ class Stream(StreamCore):
         self, function: Callable[[], object], duration: Duration, name: str, block: bool, own: bool
     ) -> Task:
         operation = "launch_host_func" if own else "launch_callback"
-        if not callable(function):
-            raise InputError(f"expected a function, not {function!r}")
+        checks.function(function)
         name = name or getattr(function, "__name__", "callback")
         checks.texts(name=name)
         host_time, threads = parse_duration(duration), self.device.callback_threads

@@ -45,7 +45,7 @@ class Moments:
         self.outcome = int(np.flatnonzero(matters).max(initial=0))
         matters[:1] = matters[-1:] = True
 
-        peak = peak_memory(trace, device)
+        self.peak = peak = peak_memory(trace, device)
         self.every: Ints = np.flatnonzero(here | matters)
         self.matter: Ints = np.flatnonzero(matters)
         self.landmarks: dict[str, Ints] = {

@@ -16,7 +16,7 @@ from explorer.charts import facts
 from explorer.charts.axis import elapsed_ns
 from explorer.charts.facts import Summary
 from explorer.charts.figures import latency, overview, timeline
-from explorer.charts.scene import Scene
+from explorer.charts.scene import devices_of
 from explorer.trace import Trace
 from explorer.units import format_size
 
@@ -43,7 +43,7 @@ class Table(NamedTuple):
 
 def report(trace: Trace, *, device: int | None = None) -> str:
     """The page's HTML; save it as UTF-8. Peaks are those of `device`, by default the busiest."""
-    devices = Scene(trace, device).devices
+    devices = devices_of(trace, including=device)
     summary = summarize(trace, device)
     devices.sort(key=lambda number: number != summary["device"])
     charts = [

@@ -12,21 +12,23 @@ from explorer.errors import InputError
 from explorer.trace import Trace, require_trace
 
 
-def devices_of(trace: Trace) -> list[int]:
-    found = {*ints(trace.devices["id"]).tolist()}
+def devices_of(trace: Trace, *, including: int | None = None) -> list[int]:
+    """Refuses a trace that lacks the device `including`."""
+    found = {*ints(require_trace(trace).devices["id"]).tolist()}
     for frame in (trace.allocations, trace.tasks, trace.counters):
         found.update(frame["device"].unique().tolist())
-    return sorted(found) or [0]
+    devices = sorted(found) or [0]
+    if including is not None and including not in devices:
+        known = ", ".join(map(str, devices))
+        raise InputError(f"the trace has no device {including!r}; choose from {known}")
+    return devices
 
 
 class Scene:
     picked: int | None = None  # the id of the block that the user has picked
 
     def __init__(self, trace: Trace, device: int | None = None) -> None:
-        self.devices = devices_of(require_trace(trace))
-        if device is not None and device not in self.devices:
-            known = ", ".join(map(str, self.devices))
-            raise InputError(f"the trace has no device {device!r}; choose from {known}")
+        self.devices = devices_of(trace, including=device)
         self.trace = trace
         if device is None:
             busiest = busiest_device(trace)

@@ -99,11 +99,12 @@ def _show(title: str, result: "Replay", best: "Recommendation | None", as_json: 
 
 
 def _lines(result: "Replay") -> Iterator[str]:
+    from explorer.whatif.wording import failure_place, matched_share
+
     check = result.check
-    share = check.addresses_matched / (check.addresses_total or 1)
     yield from wrapped(
         f"Check: the model reproduces {check.addresses_matched:,} of {check.addresses_total:,} "
-        f"addresses ({int(share * 1000) / 1000:.1%}) under {check.conf or 'default settings'}."
+        f"addresses ({matched_share(check)}) under {check.conf or 'default settings'}."
     )
     if miss := check.first_mismatch:
         placed = "nowhere" if miss.model_address is None else f"at {miss.model_address:#x}"
@@ -126,8 +127,7 @@ def _lines(result: "Replay") -> Iterator[str]:
     rows.append(("Fragmentation", f"{result.fragmentation:.1%}", ""))
     yield from (f"  {line}" for line in table(rows))
     if failure := result.failure:
-        number = failure.allocation
-        where = "in the starting state" if number is None else f"at allocation {number:,}"
+        where = failure_place(failure)
         yield from ("", *wrapped(f"First failure, {where}, for {failure.owner}: {failure.message}"))
     if remarks := [*_unconfirmed(result), *(x for note in result.notes for x in wrapped(note))]:
         yield from ("", *remarks)

@@ -15,7 +15,7 @@ from explorer.units import parse_path
 from explorer.whatif import recommend
 from explorer.widgets.baseline import Baseline
 from explorer.widgets.comparing import ComparisonStrip
-from explorer.widgets.controls import close_children, column, control, html, set_visible
+from explorer.widgets.controls import close_children, column, control, html, set_class, set_visible
 from explorer.widgets.events import Events
 from explorer.widgets.explain_box import ExplainBox
 from explorer.widgets.live import LiveControls
@@ -170,10 +170,7 @@ class Dashboard(ipywidgets.VBox):  # type: ignore[misc]
             self._live.show(source, scene)
             self._tabs.show(scene)
         self._notes.value = tag("p", " ".join(scene.trace.notes))
-        if scene.trace.steps:
-            self.remove_class("npu-no-steps")
-        else:
-            self.add_class("npu-no-steps")
+        set_class(self, "npu-no-steps", not scene.trace.steps)
         if step is None:
             step = scene.moments.outcome
         self._go_to(step)

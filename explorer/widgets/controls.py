@@ -81,8 +81,12 @@ def is_visible(widget: Any) -> bool:
     return _HIDDEN not in widget._dom_classes
 
 
+def set_class(widget: Any, css: str, wanted: bool) -> None:
+    (widget.add_class if wanted else widget.remove_class)(css)
+
+
 def set_visible(widget: Any, visible: object) -> None:
-    (widget.remove_class if visible else widget.add_class)(_HIDDEN)
+    set_class(widget, _HIDDEN, not visible)
 
 
 def toggle(widget: Any) -> None:

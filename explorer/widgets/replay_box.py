@@ -6,6 +6,7 @@ from explorer.charts.facts import Fact, size_fact
 from explorer.torch_npu.config import VARIABLE
 from explorer.units import format_size
 from explorer.whatif import Recommendation, Replay
+from explorer.whatif.wording import failure_place, matched_share
 from explorer.widgets.controls import (
     button,
     column,
@@ -81,16 +82,12 @@ def _prediction(run: Replay) -> Iterator[Html]:
         ]
     )
     if failure := run.failure:
-        number = failure.allocation
-        where = "in the starting state" if number is None else f"at allocation {number:,}"
-        lead = tag("b", f"It fails {where}", css="npu-worse")
+        lead = tag("b", f"It fails {failure_place(failure)}", css="npu-worse")
         yield tag("p", lead, f", for {failure.owner}, and the figures end there. {failure.message}")
     check = run.check
-    # Rounded down, so that only a perfect match reads as 100%.
-    share = check.addresses_matched * 1000 // (check.addresses_total or 1) / 1000
     words = (
         f" the model reproduces {check.addresses_matched:,} of {check.addresses_total:,} recorded "
-        f"addresses ({share:.1%}) under {check.conf or 'default settings'}."
+        f"addresses ({matched_share(check)}) under {check.conf or 'default settings'}."
     )
     if miss := check.first_mismatch:
         words += (

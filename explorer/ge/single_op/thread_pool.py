@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from explorer.acl import checks
 from explorer.engine import BlockingQueue, Engine, Signal
-from explorer.errors import InputError
 from explorer.trace import NULL
 
 THREADS = 8
@@ -47,8 +47,7 @@ class ThreadPool:
         ]
 
     def submit(self, function: Callable[[], Any]) -> Job:
-        if not callable(function):
-            raise InputError(f"expected a function, not {function!r}")
+        checks.function(function)
         job = Job(self._engine, f"a job of {self._name}", function)
         self._jobs.put(job)
         return job

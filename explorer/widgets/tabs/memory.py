@@ -5,7 +5,7 @@ from functools import cache, cached_property
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.diagnosis import Peak, diagnose, memory_failures, peak_memory
+from explorer.analysis.diagnosis import diagnose, memory_failures, peak_memory
 from explorer.analysis.rows import Ints, Rows, ints, on_device
 from explorer.analysis.usage import is_innermost
 from explorer.charts.scene import Scene
@@ -37,10 +37,6 @@ class MemoryTab:
     def _failures(self) -> Ints:
         return ints(on_device(memory_failures(self._scene.trace), self._scene.device)["step"])
 
-    @cached_property
-    def _highest(self) -> Peak:
-        return peak_memory(self._scene.trace, self._scene.device)
-
     def _failure(self, nth: int) -> Html:
         found = diagnose(self._scene.trace, int(self._failures[nth]))
         which = f" {nth + 1:,} of {len(self._failures):,}" if len(self._failures) > 1 else ""
@@ -58,7 +54,7 @@ class MemoryTab:
         return tag("section", heading, tag("p", found.message), listed, css="npu-failure")
 
     def _peak(self, picked: int | None) -> Html:
-        peak = self._highest
+        peak = self._scene.moments.peak
         heading = tag("b", "Peak: ", markup.size(peak.size_bytes), " allocated")
         outlook = tag("span", "Pick a block to see the peak without it.", css="npu-soft")
         if picked is not None and picked in self._ids:
